@@ -1,0 +1,1 @@
+\echo Use "CREATE EXTENSION dlq" to load this file. \quit
