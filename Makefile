@@ -1,22 +1,83 @@
+PG_CONFIG ?= pg_config
+
+# These set the machine up themselves, so they must work before PostgreSQL is installed.
+TASKS = test demo bench lint format start stop psql
+
+ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
+
+export PG_CONFIG ONLY SCALE ROUNDS
+.PHONY: $(MAKECMDGOALS)
+.NOTPARALLEL:
+
+test:
+	@test/tools/with-stage test test/tools/run-tests
+demo:
+	@test/tools/with-stage demo perl test/demo/demo.pl
+bench:
+	@test/tools/with-stage bench test/bench/run
+start stop psql:
+	@test/tools/with-stage demo perl test/tools/scratch.pl $@
+lint format:
+	@test/tools/$@ $(FILES)
+$(filter-out $(TASKS),$(MAKECMDGOALS)):
+	@$(MAKE) --no-print-directory $@
+
+else
+
 EXTENSION = dlq
-VERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" dlq.control)
+DLQ_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" dlq.control)
 MODULE_big = dlq
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
-DATA_built = dlq--$(VERSION).sql
-EXTRA_CLEAN = $(OBJS:.o=.d)
+OBJS += $(if $(wildcard src/dlq.c),,test/tools/magic.o)
+DATA_built = dlq--$(DLQ_VERSION).sql
+EXTRA_CLEAN = $(OBJS:.o=.d) .built-with test/out
 
 # Hidden symbols keep our names apart from the server's, and let calls skip the PLT.
-PG_CPPFLAGS = -Isrc -DDLQ_VERSION='"$(VERSION)"' \
+PG_CPPFLAGS = -Isrc -DDLQ_VERSION='"$(DLQ_VERSION)"' \
 	-D'PGDLLEXPORT=__attribute__((visibility("default")))'
-PG_CFLAGS = -std=gnu11 -Wno-declaration-after-statement -fvisibility=hidden -MMD -MP
+PG_CFLAGS = -std=gnu11 -fvisibility=hidden -MMD -MP
 SHLIB_LINK = -lcurl -lm
 
-PG_CONFIG ?= pg_config
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
+ifeq ($(wildcard $(shell $(PG_CONFIG) --includedir-server 2>/dev/null)/postgres.h),)
+$(error PostgreSQL's server headers were not found through "$(PG_CONFIG)". Install them \
+	(Debian: postgresql-server-dev-15, or your server's version), or pass PG_CONFIG=/path/to/pg_config)
+endif
 override with_llvm = no
 include $(PGXS)
 
-$(DATA_built): $(sort $(wildcard sql/[0-9]*.sql))
-	cat $^ > $@
+# After the include, to come later than the server's own -Wdeclaration-after-statement.
+override CFLAGS += -Wno-declaration-after-statement
 
+# A binary distribution may assume the compiler, warnings and C library that built it.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+override CFLAGS := -Wall $(filter-out -W%,$(CFLAGS)) -idirafter $(CURDIR)/test/tools/include
+endif
+
+$(DATA_built): $(sort $(wildcard sql/[0-9]*.sql)) sql
+	cat $(filter %.sql,$^) > $@
+
+# Rewritten only when the server or the flags change, which rebuilds every object.
+BUILT_WITH = $(includedir_server) $(VERSION) $(DLQ_VERSION) $(CC) $(CFLAGS)
+$(OBJS): .built-with
+.built-with: FORCE
+	@echo '$(BUILT_WITH)' | cmp -s - $@ && exit; \
+	$(CC) $(CPPFLAGS) -E -include curl/curl.h -x c /dev/null >/dev/null 2>&1 || { \
+		echo "libcurl's headers were not found. Install them (Debian: libcurl4-openssl-dev)." >&2; \
+		exit 1; }; \
+	rm -f test/prop/*.o; echo '$(BUILT_WITH)' > $@
+
+# For test/tools: the extension with its test-only module, and the flags that linters need.
+install-for-tests: install
+ifneq ($(wildcard test/prop/Makefile),)
+	$(MAKE) -C test/prop install with_llvm=no CC='$(CC)' \
+		CFLAGS='$(filter-out $(PG_CFLAGS),$(CFLAGS))'
+endif
+print-compiler:
+	@printf '%s\n' $(CC) $(CFLAGS) $(CPPFLAGS)
+
+.PHONY: FORCE install-for-tests print-compiler
 -include $(OBJS:.o=.d)
+
+endif
