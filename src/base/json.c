@@ -1,16 +1,32 @@
 /* Short ways to build and read jsonb. */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
 #include "utils/numeric.h"
 
+#include "base/errors.h"
 #include "base/json.h"
 
-static JsonbValue
-string_value(const char *string)
+#define CACHED_PATHS 256
+#define MAX_CACHED_PATH_BYTES 1024
+
+JsonbValue
+json_string_value(const char *string)
 {
     return (JsonbValue){.type = jbvString,
                         .val.string = {.len = (int) strlen(string), .val = (char *) string}};
+}
+
+JsonbValue
+json_root_value(Jsonb *value)
+{
+    JsonbValue root;
+    if (!JsonbExtractScalar(&value->root, &root))
+        JsonbToJsonbValue(value, &root);
+    return root;
 }
 
 static void
@@ -18,7 +34,7 @@ push_key(JsonBuilder *builder, const char *key)
 {
     if (key == NULL)
         return;
-    JsonbValue name = string_value(key);
+    JsonbValue name = json_string_value(key);
     pushJsonbValue(&builder->state, WJB_KEY, &name);
 }
 
@@ -62,7 +78,7 @@ json_put_text(JsonBuilder *builder, const char *key, const char *value)
 {
     if (value == NULL)
         return;
-    JsonbValue item = string_value(value);
+    JsonbValue item = json_string_value(value);
     json_put_value(builder, key, &item);
 }
 
@@ -85,9 +101,7 @@ json_put_json(JsonBuilder *builder, const char *key, Jsonb *value)
 {
     if (value == NULL)
         return;
-    JsonbValue item;
-    if (!JsonbExtractScalar(&value->root, &item))
-        JsonbToJsonbValue(value, &item);
+    JsonbValue item = json_root_value(value);
     json_put_value(builder, key, &item);
 }
 
@@ -130,6 +144,26 @@ json_get_json(Jsonb *object, const char *key)
     return value != NULL ? JsonbValueToJsonb(value) : NULL;
 }
 
+List *
+json_keys(Jsonb *object)
+{
+    JsonbIterator *iterator = object != NULL ? JsonbIteratorInit(&object->root) : NULL;
+    JsonbIteratorToken token;
+    JsonbValue item;
+    List *keys = NIL;
+
+    while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
+        if (token == WJB_KEY)
+            keys = lappend(keys, pnstrdup(item.val.string.val, item.val.string.len));
+    return keys;
+}
+
+bool
+json_equal(Jsonb *a, Jsonb *b)
+{
+    return a == NULL || b == NULL ? a == b : compareJsonbContainers(&a->root, &b->root) == 0;
+}
+
 bool
 json_is_array(const Jsonb *value)
 {
@@ -166,12 +200,52 @@ json_print(Jsonb *value)
     return JsonbToCString(NULL, &value->root, (int) VARSIZE(value));
 }
 
+static Datum
+parse_path(const char *path)
+{
+    return DirectFunctionCall1(jsonpath_in, CStringGetDatum(path));
+}
+
+/* Parsing costs more than most lookups. The result lasts until the next call. */
+static Datum
+parse_path_cached(const char *path)
+{
+    static struct
+    {
+        char *source;
+        Datum parsed;
+    } cache[CACHED_PATHS];
+    size_t length = strlen(path);
+
+    if (length > MAX_CACHED_PATH_BYTES)
+        return parse_path(path);
+
+    uint32 slot = hash_bytes((const unsigned char *) path, (int) length) % CACHED_PATHS;
+
+    if (cache[slot].source == NULL || strcmp(cache[slot].source, path) != 0)
+    {
+        Datum parsed = parse_path(path);
+        MemoryContext context = MemoryContextSwitchTo(TopMemoryContext);
+        char *source = pstrdup(path);
+
+        parsed = datumCopy(parsed, false, -1);
+        MemoryContextSwitchTo(context);
+        if (cache[slot].source != NULL)
+        {
+            pfree(cache[slot].source);
+            pfree(DatumGetPointer(cache[slot].parsed));
+        }
+        cache[slot].source = source;
+        cache[slot].parsed = parsed;
+    }
+    return cache[slot].parsed;
+}
+
 Jsonb *
 json_path_all(Jsonb *value, const char *path)
 {
     return DatumGetJsonbP(
-        DirectFunctionCall4(jsonb_path_query_array, JsonbPGetDatum(value),
-                            DirectFunctionCall1(jsonpath_in, CStringGetDatum(path)),
+        DirectFunctionCall4(jsonb_path_query_array, JsonbPGetDatum(value), parse_path_cached(path),
                             JsonbPGetDatum(json_empty_object()), BoolGetDatum(true)));
 }
 
@@ -179,4 +253,47 @@ Jsonb *
 json_path_first(Jsonb *value, const char *path)
 {
     return json_element(json_path_all(value, path), 0);
+}
+
+typedef struct PathCheck
+{
+    const char *path;
+    const char *hint;
+} PathCheck;
+
+/* The server's message names neither the path nor a way out, and differs between versions. */
+static void
+explain_bad_path(void *argument)
+{
+    const PathCheck *check = argument;
+
+    if (geterrcode() != ERRCODE_SYNTAX_ERROR && geterrcode() != ERRCODE_INVALID_TEXT_REPRESENTATION)
+        return;
+    errcode(ERRCODE_INVALID_PARAMETER_VALUE);
+    errmsg("\"%s\" is not a jsonpath", check->path);
+    errhint("%s", check->hint);
+}
+
+void
+json_path_check(const char *path, const char *hint)
+{
+    PathCheck check = {path, hint};
+    ErrorContextCallback callback = {error_context_stack, explain_bad_path, &check};
+
+    error_context_stack = &callback;
+    Datum parsed = parse_path(path);
+    error_context_stack = callback.previous;
+
+    /* The server prints each variable as $"name". */
+    bool quoted = false;
+    for (char *c = DatumGetCString(DirectFunctionCall1(jsonpath_out, parsed)); *c != '\0'; c++)
+    {
+        if (*c == '\\')
+            c++;
+        else if (*c == '"')
+            quoted = !quoted;
+        else if (!quoted && c[0] == '$' && c[1] == '"')
+            refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Write a dot after the $, as in $.amount.",
+                   "jsonpath \"%s\" has a variable", path);
+    }
 }

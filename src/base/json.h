@@ -2,6 +2,7 @@
 #ifndef DLQ_BASE_JSON_H
 #define DLQ_BASE_JSON_H
 
+#include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
 /* Start from {0}. A key is NULL inside an array. A NULL value leaves its key out. */
@@ -26,7 +27,13 @@ extern JsonbValue *json_get(Jsonb *object, const char *key);
 extern char *json_get_text(Jsonb *object, const char *key);
 extern int64 json_get_int(Jsonb *object, const char *key); /* 0 for no value */
 extern Jsonb *json_get_json(Jsonb *object, const char *key);
+extern List *json_keys(Jsonb *object); /* of char * */
 
+/* These borrow their argument's bytes. */
+extern JsonbValue json_string_value(const char *string);
+extern JsonbValue json_root_value(Jsonb *value); /* a scalar, or jbvBinary */
+
+extern bool json_equal(Jsonb *a, Jsonb *b); /* NULL equals only NULL */
 extern bool json_is_array(const Jsonb *value);
 extern Jsonb *json_element(Jsonb *array, uint32 index);
 extern Jsonb *json_empty_object(void);
@@ -36,5 +43,8 @@ extern char *json_print(Jsonb *value);
 /* Everything that a jsonpath selects, as an array. A path that does not fit selects nothing. */
 extern Jsonb *json_path_all(Jsonb *value, const char *path);
 extern Jsonb *json_path_first(Jsonb *value, const char *path);
+
+/* Refuses a path that does not parse or has a variable, as those two would raise on it later. */
+extern void json_path_check(const char *path, const char *hint);
 
 #endif
