@@ -214,7 +214,7 @@ mark_pair(Marks *marks, int key, int key_end)
     if (!ascii_is_one_of(marks_at(marks, sign), "=:") || marks_has(marks, sign, "::"))
         return key_end;
     if (marks_at(marks, key - 1) == ' ' && quote != NULL) /* "api key": 1 */
-        while (is_key_char(marks_at(marks, key - 2)) && key_end - key < MAX_KEY_LETTERS)
+        for (key--; is_key_char(marks_at(marks, key - 1));)
             key--;
     if (!sensitive_is_key(marks->text + key, key_end - key))
         return key_end;

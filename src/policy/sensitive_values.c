@@ -119,9 +119,19 @@ mark_cut_head(Marks *marks, int start)
     return end;
 }
 
+/* From "-----BEGIN ". Returns where to go on. */
 static int
-mark_private_key(Marks *marks, int start)
+mark_private_key(Marks *marks, int header)
 {
+    static const char label[] = "PRIVATE KEY-----";
+    int start = header + (int) strlen("-----BEGIN ");
+
+    if (!marks_has(marks, start, label))
+        start = skip(marks, start, ascii_is_upper) + 1; /* "RSA " */
+    if (!marks_has(marks, start, label))
+        return header + 1;
+    start += (int) strlen(label);
+
     int end = start;
 
     while (end < marks->length && !marks_has(marks, end, "-----END"))
@@ -150,9 +160,8 @@ mark_by_punctuation(Marks *marks)
             i = mark_cut_head(marks, i + 5) - 1;
         else if (c == '.' && (marks_has(marks, i, "...,") || marks_has(marks, i, "...)")))
             mark_cut_tail(marks, i);
-        else if (c == 'P' && marks_has(marks, i, "PRIVATE KEY-----") && i + 16 < marks->length &&
-                 marks->text[i + 16] != '"')
-            i = mark_private_key(marks, i + 16) + 16;
+        else if (c == '-' && marks_has(marks, i, "-----BEGIN "))
+            i = mark_private_key(marks, i) - 1;
     }
 }
 

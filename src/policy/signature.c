@@ -173,7 +173,7 @@ signature_pattern(const char *message)
                    (name_follows && ascii_is_letter(*c) && memchr(c, '-', end - c) == NULL);
         }
         else if ((end = enclosed_end(message, message_end, c)) != NULL)
-            keep = name_follows && ascii_is_letter(c[1]);
+            keep = name_follows && is_word_char(c[1]) && !ascii_is_digit(c[1]);
         else
             end = c + 1;
 
