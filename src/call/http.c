@@ -117,7 +117,7 @@ http_free(HttpCall *call)
 {
     http_transfer_drop(call);
     bytes_held -= call->request.body_length;
-    free(call->reply.body);
+    http_body_free(&call->reply.body);
     MemoryContextDelete(call->memory);
 }
 

@@ -14,7 +14,8 @@
 #define MAX_REPLY_HEADER_BYTES ((size_t) 32 * 1024)
 #define HEADER_OVERHEAD 64
 
-#define BUFFER_BYTES 16384L
+#define READ_BUFFER_BYTES 4096L
+#define WRITE_BUFFER_BYTES 16384L
 #define MAX_RETRY_AFTER_SECONDS ((int64) 365 * SECS_PER_DAY)
 #define CA_CACHE_SECONDS 60L
 
@@ -124,23 +125,10 @@ static size_t
 take_body(char *data, size_t size, size_t length, void *arg)
 {
     HttpReply *reply = &((HttpHandle *) arg)->call->reply;
-    size_t taken = Min(length, MAX_REPLY_BYTES - reply->body_length);
-    size_t needed = reply->body_length + taken;
+    size_t taken = Min(length, MAX_REPLY_BYTES - reply->body.length);
 
-    if (needed > reply->body_space)
-    {
-        /* One step to the full size leaves no holes, and untouched pages cost nothing. */
-        size_t space = reply->body == NULL && needed < BUFFER_BYTES / 2 ? needed : MAX_REPLY_BYTES;
-        char *body = realloc(reply->body, space);
-
-        if (body == NULL)
-            return 0;
-        reply->body = body;
-        reply->body_space = space;
-    }
-    if (taken > 0)
-        memcpy(reply->body + reply->body_length, data, taken);
-    reply->body_length = needed;
+    if (!http_body_append(&reply->body, data, taken))
+        return 0;
     reply->cut = taken < length;
     return taken;
 }
@@ -178,8 +166,8 @@ set_lasting_options(CURL *easy)
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "dlq/" DLQ_VERSION);
     /* With a connection of its own, a call shares neither its fate nor its buffers. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long) CURL_HTTP_VERSION_1_1);
-    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, BUFFER_BYTES);
-    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, BUFFER_BYTES);
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, READ_BUFFER_BYTES);
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, WRITE_BUFFER_BYTES);
     set_if_known(easy, "PROTOCOLS_STR", "http,https");
     set_if_known(easy, "QUICK_EXIT", 1L); /* dropping a call does not wait for its name look-up */
     set_if_known(easy, "CA_CACHE_TIMEOUT", CA_CACHE_SECONDS);

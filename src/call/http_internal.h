@@ -20,7 +20,15 @@ typedef struct HttpRequest
     int64 timeout;
 } HttpRequest;
 
-/* What the transfer saw. libcurl's callbacks fill it in, so the body is from malloc. */
+typedef struct HttpBody
+{
+    size_t length;
+    char *data; /* from malloc, unless spooled */
+    bool spooled;
+    size_t slot;
+} HttpBody;
+
+/* What the transfer saw. */
 typedef struct HttpReply
 {
     CURLcode error;
@@ -34,9 +42,7 @@ typedef struct HttpReply
     bool has_retry_after;
     int64 retry_after;
     size_t header_bytes;
-    char *body;
-    size_t body_length;
-    size_t body_space;
+    HttpBody body;
 } HttpReply;
 
 typedef enum HttpStage
@@ -89,6 +95,11 @@ extern char *http_sign(const char *secret_name, const char *secret, const char *
 /* http_scrub.c: both may raise. The second parses source, and refuses deep nesting too. */
 extern char *http_scrub_text(List *secrets, char *string);
 extern Jsonb *http_scrub_json(List *secrets, char *source);
+
+/* http_body.c */
+extern bool http_body_append(HttpBody *body, const char *data, size_t length);
+extern char *http_body_read(const HttpBody *body); /* a terminated copy; may raise */
+extern void http_body_free(HttpBody *body);
 
 /* http_handle.c: the libcurl handle that carries a call. */
 extern CURLcode http_handle_attach(HttpCall *call);

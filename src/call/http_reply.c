@@ -83,13 +83,14 @@ read_body(void *arg)
     Reading *reading = arg;
     const HttpCall *call = reading->call;
     const HttpReply *reply = &call->reply;
-    int valid = pg_encoding_verifymbstr(PG_UTF8, reply->body, (int) reply->body_length);
-    char *source = pg_any_to_server(pnstrdup(reply->body, valid), valid, PG_UTF8);
+    char *bytes = http_body_read(&reply->body);
+    int valid = pg_encoding_verifymbstr(PG_UTF8, bytes, (int) reply->body.length);
+    char *source = pg_any_to_server(pnstrdup(bytes, valid), valid, PG_UTF8);
     char first = source[strspn(source, " \t\r\n")];
 
     if (!is_success(reply))
         reading->text = http_scrub_text(call->secrets, source);
-    if (reply->error != CURLE_OK || (size_t) valid < reply->body_length || first == '\0' ||
+    if (reply->error != CURLE_OK || (size_t) valid < reply->body.length || first == '\0' ||
         strchr("{[\"-0123456789tfn", first) == NULL)
         return;
 
@@ -132,7 +133,7 @@ read_reply(const HttpCall *call)
 {
     Reading found = {.call = call};
 
-    if (call->reply.status != 0 && call->reply.body_length == 0)
+    if (call->reply.status != 0 && call->reply.body.length == 0)
         return found;
 
     MemoryContext scratch =
