@@ -66,7 +66,7 @@ $(OBJS): .built-with
 	$(CC) $(CPPFLAGS) -E -include curl/curl.h -x c /dev/null >/dev/null 2>&1 || { \
 		echo "libcurl's headers were not found. Install them (Debian: libcurl4-openssl-dev)." >&2; \
 		exit 1; }; \
-	rm -f test/prop/*.o; echo '$(BUILT_WITH)' > $@
+	rm -f test/prop/*.o test/prop/*.so; echo '$(BUILT_WITH)' > $@
 
 # For test/tools: the extension with its test-only module, and the flags that linters need.
 install-for-tests: install

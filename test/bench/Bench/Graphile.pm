@@ -33,6 +33,7 @@ sub enqueue ($t)
 {
     _node($t, 'migrate');
     $t->sql('CREATE TABLE source AS SELECT payload::json, key FROM input');
+    $t->sql('ALTER DATABASE :"DBNAME" SET plan_cache_mode = force_generic_plan');
     return $t->time_sql(
         q{SELECT count(graphile_worker.add_job('job', payload, job_key => key)) FROM source})
       ->expect($COUNT);
