@@ -4,8 +4,8 @@
 #   $pay->url('/charges');              # it stops when $pay goes, or when this process dies
 #   $pay->rules({ fault => 'lost_reply', method => 'POST', times => 1 });
 #   $pay->ledger('charges');            # the records, in order
-#   $pay->requests;                     # method, target, headers, body, connection, at
-#   $pay->stats;                        # requests, connections, held
+#   $pay->requests($skip);              # method, target, headers, body, connection, at
+#   $pay->stats;                        # requests, held, connections (that brought one), accepted
 #   $pay->release;                      # answers the calls that are stalled
 #
 # POST /charges, like any other path and any method but GET, adds a record to the book of that name
@@ -106,9 +106,9 @@ sub ledger ($self, $book = 'charges')
     return @{ $self->control('ledger')->{$book} // [] };
 }
 
-sub requests ($self)
+sub requests ($self, $skip = 0)
 {
-    return @{ $self->control('requests') };
+    return @{ $self->control('requests', [$skip]) };
 }
 
 sub stats ($self)

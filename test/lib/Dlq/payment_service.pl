@@ -32,7 +32,7 @@ my %FAULTS        = (
 my %option = (host => '127.0.0.1', port => 0, seed => 1);
 my $json   = JSON::PP->new->utf8->canonical->allow_nonref;
 my (%clients, %ledger, %by_key, @requests, @rules);
-my %stats = (connections => 0, requests => 0);
+my %stats = (accepted => 0, connections => 0, requests => 0);
 
 sub unescape ($text)
 {
@@ -96,11 +96,16 @@ sub held_clients ()
     return grep { $_->{held} } values %clients;
 }
 
+sub requests_after ($skip)
+{
+    return [@requests[$skip .. $#requests]];
+}
+
 sub control ($request, $command)
 {
-    return \%ledger                                  if $command eq 'ledger';
-    return \@requests                                if $command eq 'requests';
-    return { %stats, held => scalar held_clients() } if $command eq 'stats';
+    return \%ledger                                                      if $command eq 'ledger';
+    return requests_after($json->decode($request->{body} || '[0]')->[0]) if $command eq 'requests';
+    return { %stats, held => scalar held_clients() }                     if $command eq 'stats';
     if ($command eq 'rules')
     {
         @rules = map { +{ %{ $FAULTS{ $_->{fault} // q{} } // {} }, %{$_} } }
@@ -232,6 +237,7 @@ sub accept_clients ($listener, $tls)
     while (my $socket = $listener->accept)
     {
         my $fd = fileno $socket;
+        $stats{accepted}++;
         $socket->blocking(0);
         setsockopt $socket, IPPROTO_TCP, TCP_NODELAY, 1;
         if ($tls)
