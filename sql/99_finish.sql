@@ -1,0 +1,26 @@
+-- Applied to whatever the scripts before have made, so that nothing can be forgotten.
+DO $$
+DECLARE
+    item record;
+BEGIN
+    FOR item IN
+        SELECT c.oid::regclass AS name, c.relkind, c.relacl
+        FROM pg_catalog.pg_class c
+        JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_class'::regclass AND d.objid = c.oid
+        JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'dlq'
+        WHERE d.deptype = 'e' AND c.relkind IN ('r', 'S', 'v')
+        ORDER BY c.oid
+    LOOP
+        IF item.relkind = 'v' THEN
+            -- Each view shows only the rows that the caller has the power to read.
+            EXECUTE format('GRANT SELECT ON %s TO PUBLIC', item.name);
+            CONTINUE;
+        END IF;
+        PERFORM pg_catalog.pg_extension_config_dump(item.name, '');
+        -- ALTER DEFAULT PRIVILEGES must not open the tables to anyone.
+        EXECUTE (
+            SELECT format('REVOKE ALL ON %s FROM PUBLIC%s', item.name,
+                          string_agg(DISTINCT ', ' || a.grantee::regrole, ''))
+            FROM pg_catalog.aclexplode(item.relacl) a WHERE a.grantee NOT IN (0, a.grantor));
+    END LOOP;
+END $$;

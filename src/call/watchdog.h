@@ -1,0 +1,16 @@
+/* Time limits for user code in a worker, where statement_timeout is not armed. */
+#ifndef DLQ_CALL_WATCHDOG_H
+#define DLQ_CALL_WATCHDOG_H
+
+#include "datatype/timestamp.h"
+
+/* Once in each worker. on_kill, if given, runs in the signal handler before termination. */
+extern void watchdog_install(void (*on_kill)(void));
+
+/* Cancel at the deadline. Code that goes on catching cancels ends the process. */
+extern void watchdog_arm(TimestampTz now, TimestampTz deadline);
+
+/* Clears a late cancel. True if the deadline had passed. */
+extern bool watchdog_disarm(void);
+
+#endif

@@ -1,0 +1,27 @@
+/* Live and completed jobs. Every change here keeps the cursors in shared memory right. */
+#ifndef DLQ_STORE_OUTBOX_H
+#define DLQ_STORE_OUTBOX_H
+
+#include "store/table.h"
+
+extern Table outbox_table;
+extern Table completed_table;
+
+extern Found outbox_get(const pg_uuid_t *job_id, Access access, Job *job);
+extern void outbox_insert(Job *job);
+extern void outbox_insert_many(Job *jobs, int count);
+
+/* For a job that this transaction has locked or taken. */
+extern void outbox_save(Job *job);
+extern void outbox_remove(Job *job);
+
+/* Lock a job that a scan gave, or with remove, delete it at once. False if it is not to be had. */
+extern bool outbox_take(Job *job, bool remove);
+
+/* Save a change to a job that was only read. False if another transaction got there first. */
+extern bool outbox_try_save(Job *job);
+
+extern Found completed_get(const pg_uuid_t *job_id, Access access, Job *job);
+extern void completed_insert(Job *job, const Queue *queue);
+
+#endif

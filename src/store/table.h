@@ -1,0 +1,106 @@
+/*
+ * Direct access to dlq's tables, with no planner. A Table maps columns, by name, to the fields
+ * of a struct that starts with a RowId. Reads see the latest commits and this transaction's own
+ * writes, whatever the isolation level. No rights are checked.
+ */
+#ifndef DLQ_STORE_TABLE_H
+#define DLQ_STORE_TABLE_H
+
+#include "access/skey.h"
+#include "storage/block.h"
+
+#include "base/job.h"
+
+/* In a nullable column, a zero field is NULL. */
+typedef enum FieldKind
+{
+    FIELD_BOOL,
+    FIELD_INT32,   /* integer, or an enum stored as one */
+    FIELD_INT64,   /* bigint or timestamptz */
+    FIELD_VERSION, /* bigint; NO_VERSION is NULL, and zero is zero */
+    FIELD_UUID,
+    FIELD_VARLENA, /* text * or Jsonb *, detoasted */
+    FIELD_DATUM,   /* the same, as stored */
+    FIELD_STRING,  /* char *, for a text column */
+    FIELD_NAMED    /* an enum, for a text column that holds its name */
+} FieldKind;
+
+typedef struct Field
+{
+    const char *column;
+    FieldKind kind;
+    size_t offset;
+    const char *const *names; /* for FIELD_NAMED; ended by "" */
+} Field;
+
+#define FIELD(type, name, kind)                                                                    \
+    {                                                                                              \
+        (#name), kind, offsetof(type, name), NULL                                                  \
+    }
+
+/* Every column must have a field, as an update writes the whole row. */
+typedef struct Table
+{
+    const char *name;
+    const Field *fields; /* ended by {0} */
+    size_t row_size;
+    const char *index; /* the one that table_scan uses; NULL for the primary key */
+    struct TableCache *cache;
+} Table;
+
+typedef enum Access
+{
+    ACCESS_READ,
+    ACCESS_DIRTY,   /* read, and see open transactions too: RowId.writer names them */
+    ACCESS_LOCK,    /* lock for update, waiting if need be */
+    ACCESS_TRY_LOCK /* lock, or report FOUND_BUSY */
+} Access;
+
+typedef enum Found
+{
+    FOUND_NOTHING,
+    FOUND_ROW,
+    FOUND_BUSY
+} Found;
+
+/* Is the extension installed here? If so, it cannot be dropped until this transaction ends. */
+extern bool table_installed(void);
+extern Oid table_oid(Table *table);
+
+/* By primary key: one Datum for each of its columns. */
+extern Found table_get(Table *table, const Datum *key, Access access, void *row);
+
+/* By tid, as a scan reported it. FOUND_NOTHING if that version is gone. */
+extern Found table_get_at(Table *table, ItemPointer tid, Access access, void *row);
+
+extern void table_insert(Table *table, void *row);
+extern void table_insert_many(Table *table, void *rows, int count);
+
+/* False, with nothing written, if the primary key is taken or being taken. It never waits. */
+extern bool table_insert_new(Table *table, void *row);
+
+/* Both wait for no one: false if another transaction has the row, or has changed it. */
+extern bool table_try_update(Table *table, void *row);
+extern bool table_try_delete(Table *table, const RowId *row);
+
+/* For a row that this transaction has locked or written. */
+extern void table_update(Table *table, void *row);
+extern void table_delete(Table *table, const RowId *row);
+
+typedef struct Scan Scan;
+
+/* Over the table's index. access is ACCESS_READ or ACCESS_DIRTY. */
+extern Scan *table_scan(Table *table, ScanKey keys, int key_count, Access access);
+
+/* Over the rows whose primary key starts with this value. */
+extern Scan *table_scan_prefix(Table *table, Datum first, Access access);
+
+/* Over a range of blocks, in physical order. */
+extern Scan *table_scan_blocks(Table *table, BlockNumber first, BlockNumber count);
+extern BlockNumber table_block_count(Table *table);
+
+extern void scan_backward(Scan *scan);
+extern bool scan_next(Scan *scan, void *row);
+extern void scan_end(Scan *scan);
+
+#endif
