@@ -1,0 +1,18 @@
+/* Telling people: in the server log, on the channel dlq_alerts, and as a job on alert_queue. */
+#ifndef DLQ_ENGINE_ALERT_H
+#define DLQ_ENGINE_ALERT_H
+
+#include "datatype/timestamp.h"
+
+#include "base/definition.h"
+
+/*
+ * Only for chores. text and fields, an object or NULL, must be masked already. The alert is fields
+ * with kind, queue, contact, database, at and text added; text gains the queue's contact.
+ */
+extern void alert_raise(const Queue *queue, const char *kind, const char *text, Jsonb *fields);
+
+/* Raises the alerts for new signatures, recurrences and escalations. */
+extern TimestampTz alert_chore(TimestampTz now);
+
+#endif
