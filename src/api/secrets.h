@@ -1,0 +1,8 @@
+/* Keeping the value given to dlq_set_secret out of logs, errors and pg_stat_activity. */
+#ifndef DLQ_API_SECRETS_H
+#define DLQ_API_SECRETS_H
+
+/* From _PG_init. */
+extern void secrets_install_hooks(void);
+
+#endif

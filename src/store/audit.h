@@ -1,0 +1,19 @@
+/* The audit log: definitions, grants and decisions. Rows are only ever added. */
+#ifndef DLQ_STORE_AUDIT_H
+#define DLQ_STORE_AUDIT_H
+
+#include "utils/uuid.h"
+
+#include "base/definition.h"
+
+/* From _PG_init: dlq.actor. */
+extern void audit_define_settings(void);
+
+/* The login role's name, whatever SET ROLE or SET SESSION AUTHORIZATION has said since. */
+extern const char *audit_actor(void);
+
+/* All but action may be NULL or 0. reason and detail are masked here. */
+extern void audit_write(const char *action, const Queue *queue, const pg_uuid_t *job_id,
+                        int64 replay_id, const char *reason, Jsonb *detail);
+
+#endif
