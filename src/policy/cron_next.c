@@ -62,11 +62,14 @@ next_slot(const Cron *cron, int64 local)
 static int64
 offset_from(pg_tz *zone, pg_time_t start, pg_time_t *end)
 {
-    long offset;
+    long offset = 0;
     long next_offset;
     int is_dst;
-    int status = pg_next_dst_boundary(&start, &offset, &is_dst, end, &next_offset, &is_dst, zone);
+    int status = 0;
 
+    /* On the very last second of its table, the server misses the changes that its rules add. */
+    for (pg_time_t moment = start; status == 0 && moment <= start + 1; moment++)
+        status = pg_next_dst_boundary(&moment, &offset, &is_dst, end, &next_offset, &is_dst, zone);
     if (status < 0)
         ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
                 errmsg("could not find the next clock change"));

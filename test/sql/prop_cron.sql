@@ -119,3 +119,6 @@ FROM unnest(ARRAY['30 2 * * *', '*/20 1-3 * * *', '0 */2 * * *', '10 * * * *']) 
 -- Samoa skipped 30 December 2011.
 SELECT run AT TIME ZONE 'Pacific/Apia'
 FROM runs('0 9 * * *', '2011-12-29', '2011-12-31', 'Pacific/Apia') run;
+
+-- Summer time goes on past the end of the server's table of clock changes.
+SELECT cron_next('0 3 */7 4 7', '47964-08-10', 'Europe/Dublin');
