@@ -37,7 +37,7 @@ CREATE TABLE dlq.quarantine (
     headers jsonb,
     payload jsonb NOT NULL
 ) USING heap;
-CREATE INDEX quarantine_open ON dlq.quarantine (signature) WHERE closed_at IS NULL;
+CREATE INDEX quarantine_open ON dlq.quarantine (signature, quarantined_at) WHERE closed_at IS NULL;
 
 -- Failed attempts, and every attempt of a replay.
 CREATE TABLE dlq.attempt (

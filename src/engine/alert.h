@@ -12,6 +12,9 @@
  */
 extern void alert_raise(const Queue *queue, const char *kind, const char *text, Jsonb *fields);
 
+/* Do alerts about this queue come back to it through alert_queue? Then they are not enqueued. */
+extern bool alert_would_loop(const Queue *queue);
+
 /* Raises the alerts for new signatures, recurrences and escalations. */
 extern TimestampTz alert_chore(TimestampTz now);
 

@@ -1,0 +1,101 @@
+/* Sending one alert. */
+#include "postgres.h"
+
+#include "catalog/pg_type_d.h"
+#include "commands/async.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/json.h"
+
+#include "utils/timestamp.h"
+
+#include "base/json.h"
+#include "engine/alert.h"
+#include "engine/enqueue.h"
+#include "store/config.h"
+
+#define CHANNEL "dlq_alerts"
+
+/* NOTIFY refuses this much, and more. */
+#define NOTIFY_BYTES (BLCKSZ - NAMEDATALEN - 128)
+
+/* Chat services refuse long messages; Discord's limit is the lowest. */
+#define MAX_TEXT_BYTES 2000
+
+bool
+alert_would_loop(const Queue *queue)
+{
+    const Queue *next = queue;
+    for (int hops = list_length(config_all_queues()); hops > 0; hops--)
+    {
+        next = next->alert_queue != NULL ? config_queue(next->alert_queue) : NULL;
+        if (next == NULL || next->id == queue->id)
+            return next != NULL;
+    }
+    return false;
+}
+
+/* Errors quote outsiders, who must not forge a log line, or a chat's <!mention> or <link|text>. */
+static char *
+plain_line(const char *text)
+{
+    char *line = pnstrdup(text, pg_mbcliplen(text, (int) strlen(text), MAX_TEXT_BYTES));
+    for (char *c = line; *c != '\0'; c++)
+    {
+        if ((unsigned char) *c < ' ')
+            *c = ' ';
+        else if (*c == '<')
+            *c = '[';
+        else if (*c == '>' && (c == line || c[-1] != '='))
+            *c = ']';
+    }
+    return line;
+}
+
+static Jsonb *
+build_alert(const Queue *queue, const char *kind, const char *contact, const char *line,
+            Jsonb *fields)
+{
+    const int utc = 0;
+    Datum now = TimestampTzGetDatum(GetCurrentTimestamp());
+    JsonBuilder builder = {0};
+    json_open_object(&builder, NULL);
+    ListCell *cell;
+    foreach (cell, fields != NULL ? json_keys(fields) : NIL)
+        json_put_value(&builder, lfirst(cell), json_get(fields, lfirst(cell)));
+    json_put_text(&builder, "kind", kind);
+    json_put_text(&builder, "database", DatumGetCString(OidFunctionCall0(F_CURRENT_DATABASE)));
+    json_put_text(&builder, "queue", queue->name);
+    json_put_text(&builder, "contact", contact);
+    json_put_text(&builder, "at", JsonEncodeDateTime(NULL, now, TIMESTAMPTZOID, &utc));
+    json_put_text(&builder, "text", line);
+    json_close_object(&builder);
+    return json_finish(&builder);
+}
+
+void
+alert_raise(const Queue *queue, const char *kind, const char *text, Jsonb *fields)
+{
+    const char *contact = json_get_text(fields, "contact");
+    if (contact == NULL)
+        contact = queue->contact;
+    const char *line = plain_line(contact ? psprintf("%s Contact: %s.", text, contact) : text);
+    Jsonb *alert = build_alert(queue, kind, contact, line, fields);
+
+    ereport(LOG,
+            errmsg("dlq alert in database \"%s\": %s",
+                   DatumGetCString(OidFunctionCall0(F_CURRENT_DATABASE)), line),
+            errhidestmt(true));
+
+    const char *notice = json_print(alert);
+    if (strlen(notice) >= NOTIFY_BYTES)
+        notice = json_print(build_alert(queue, kind, NULL, line, NULL));
+    Async_Notify(CHANNEL, notice);
+
+    if (queue->alert_queue == NULL || alert_would_loop(queue))
+        return;
+    const Queue *target = config_pin_queue(queue->alert_queue);
+    if (target != NULL)
+        enqueue_one(target, &(Message){.payload = alert});
+}

@@ -1,0 +1,36 @@
+/* Sets of queues, as query parameters. */
+#include "postgres.h"
+
+#include "utils/array.h"
+
+#include "store/config.h"
+#include "store/queue_ids.h"
+
+NullableDatum
+queue_ids_where(bool (*wanted)(const Queue *queue))
+{
+    List *queues = config_all_queues();
+    Datum *ids = palloc(sizeof(Datum) * list_length(queues));
+    int count = 0;
+    ListCell *cell;
+    foreach (cell, queues)
+    {
+        const Queue *queue = lfirst(cell);
+        if (wanted(queue))
+            ids[count++] = Int32GetDatum(queue->id);
+    }
+    ArrayType *array = construct_array(ids, count, INT4OID, sizeof(int32), true, TYPALIGN_INT);
+    return (NullableDatum){.value = PointerGetDatum(array)};
+}
+
+static bool
+is_not_copied(const Queue *queue)
+{
+    return !queue->copied;
+}
+
+NullableDatum
+queue_ids_not_copied(void)
+{
+    return queue_ids_where(is_not_copied);
+}
