@@ -12,6 +12,7 @@ CREATE TABLE dlq.replay (
     reviewed_at timestamptz,
     queue_id integer NOT NULL,
     active boolean NOT NULL,          -- the dispatcher still has work to do for it
+    alerted boolean NOT NULL,         -- about its stop
     state text NOT NULL,              -- planned scheduled running stopped finished
     action text NOT NULL,             -- replay compensate
     reason text NOT NULL,

@@ -1,0 +1,188 @@
+/* What came of a replay's jobs. Each job writes its own item, and the replay adds them up. */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "base/uuid.h"
+#include "engine/replay_progress.h"
+#include "engine/replay_round.h"
+#include "shmem/wakeup.h"
+#include "store/cases.h"
+
+/* Successes are counted a few batches at a time. */
+#define TALLY_DELAY INT64CONST(3000)
+
+/* The error rate is taken over no fewer jobs than the first, and about the latest of the second. */
+#define FEWEST_JUDGED 20
+#define MOST_JUDGED 1000
+
+void
+replay_end_item(ReplayItem *item, const char *outcome, bool failed)
+{
+    item->outcome = outcome;
+    item->failed = failed;
+    item->ended_at = GetCurrentTimestamp();
+    table_try_update(&replay_item_table, item);
+}
+
+void
+replay_job_ended(const Case *kase, bool failed)
+{
+    ReplayItem item;
+    if (!replays_get_item(kase->job.replay_id, &kase->job.job_id, &item))
+        return;
+
+    if (failed)
+    {
+        bool conflict = strcmp(kase->error_class, "conflict") == 0;
+        replay_end_item(&item, conflict ? OUTCOME_CONFLICT : OUTCOME_FAILED, true);
+    }
+    else if (item.decision == REMEDY_COMPENSATE)
+        replay_end_item(&item, verdict_names[VERDICT_COMPENSATED], false);
+    else
+        replay_end_item(&item, verdict_names[kase->verdict],
+                        kase->verdict == VERDICT_DIVERGENT || kase->verdict == VERDICT_INCOMPLETE);
+    wakeup_chore(CHORE_REPLAYS, item.ended_at + (item.failed ? 0 : TALLY_DELAY));
+}
+
+static bool
+is_replaying(int64 replay_id, const pg_uuid_t *job_id)
+{
+    Case kase;
+    return cases_get(job_id, ACCESS_READ, &kase) == FOUND_ROW && kase.state == CASE_REPLAYING &&
+           kase.job.replay_id == replay_id;
+}
+
+bool
+replay_has_news(const Replay *replay)
+{
+    for (int i = 0; i < replay_in_flight(replay); i++)
+        if (!is_replaying(replay->replay_id, (pg_uuid_t *) VARDATA_ANY(replay->in_flight) + i))
+            return true;
+    return false;
+}
+
+/* The time that a job's calls took in this replay. */
+static int64
+latency_of(const ReplayItem *item)
+{
+    Scan *scan = table_scan_prefix(&attempt_table, UUIDPGetDatum(&item->job_id), ACCESS_READ);
+    Attempt attempt;
+    int64 latency = 0;
+
+    while (scan_next(scan, &attempt))
+        if (attempt.replay_id == item->replay_id)
+            latency += attempt.ended_at - attempt.started_at;
+    scan_end(scan);
+    return Max(latency, 1);
+}
+
+/* Why this one failure is enough to stop, or NULL. */
+static const char *
+grave_failure(const ReplayItem *item)
+{
+    const char *job = uuid_print(&item->job_id);
+
+    if (strcmp(item->outcome, verdict_names[VERDICT_DIVERGENT]) == 0)
+        return psprintf("divergence: the destination's records do not match job %s", job);
+    if (strcmp(item->outcome, OUTCOME_CONFLICT) == 0)
+        return psprintf("key conflict: job %s", job);
+    if (item->canary)
+        return psprintf("failed canary: job %s of signature %s", job, item->signature);
+    return NULL;
+}
+
+static void
+count_item(Round *round, const ReplayItem *item)
+{
+    Replay *replay = round->replay;
+
+    if (replay->recent_ended >= MOST_JUDGED)
+    {
+        replay->recent_ended /= 2;
+        replay->recent_failed /= 2;
+    }
+    replay->recent_ended++;
+    round->ended++;
+    if (item->failed)
+    {
+        replay->failed++;
+        replay->recent_failed++;
+        return;
+    }
+    replay->succeeded++;
+    if (round->succeeded++ == 0)
+        round->latency = latency_of(item);
+}
+
+static const char *
+excess_errors(const Round *round)
+{
+    const Replay *replay = round->replay;
+    int64 judged = Max(replay->recent_ended, Min(replay_to_send(replay), FEWEST_JUDGED));
+
+    if (replay->recent_failed == 0 ||
+        replay->recent_failed / (double) judged <= round->options.max_error_rate)
+        return NULL;
+    return psprintf("error rate: %d of the latest %d jobs failed", replay->recent_failed,
+                    replay->recent_ended);
+}
+
+/* Drop the jobs that left the outbox by another door, such as dlq_erase. */
+static void
+forget_departed(Round *round)
+{
+    int64 replay_id = round->replay->replay_id;
+    int kept = 0;
+
+    for (int i = 0; i < round->flying_count; i++)
+    {
+        /* The item is read second, as the job may end between the two reads. */
+        ReplayItem item;
+        bool departed = !is_replaying(replay_id, &round->flying[i]);
+        if (departed && replays_get_item(replay_id, &round->flying[i], &item))
+        {
+            departed = item.outcome == NULL;
+            if (departed)
+                replay_end_item(&item, OUTCOME_CHANGED, false);
+        }
+        if (departed)
+        {
+            round->replay->left_out++;
+            round->moved = true;
+        }
+        else
+            round->flying[kept++] = round->flying[i];
+    }
+    round->flying_count = kept;
+}
+
+const char *
+replay_tally(Round *round)
+{
+    const char *trouble = NULL;
+    int kept = 0;
+
+    for (int i = 0; i < round->flying_count; i++)
+    {
+        ReplayItem item;
+        bool found = replays_get_item(round->replay->replay_id, &round->flying[i], &item);
+        if (!found || item.outcome == NULL)
+        {
+            round->flying[kept++] = round->flying[i];
+            round->canaries_flying += found && item.canary;
+            continue;
+        }
+        count_item(round, &item);
+        if (item.failed && trouble == NULL)
+            trouble = grave_failure(&item);
+    }
+    round->flying_count = kept;
+    if (round->ended == 0)
+    {
+        forget_departed(round);
+        return NULL;
+    }
+    round->moved = true;
+    return trouble != NULL ? trouble : excess_errors(round);
+}
