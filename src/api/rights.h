@@ -25,6 +25,7 @@ extern const char *const power_names[POWER_COUNT];
 
 /* With no queue: does the caller have the power throughout this database? */
 extern bool rights_has(const Queue *queue, Power power);
+extern bool rights_has_by_id(int32 queue_id, Power power); /* 0 for no queue */
 
 /* Raises 42501, with the dlq_grant to type. */
 extern void rights_require(const Queue *queue, Power power);
@@ -34,5 +35,8 @@ extern const Queue *rights_queue(const char *name, Power power);
 
 /* The same, and the queue cannot be dropped until this transaction ends. */
 extern const Queue *rights_pinned_queue(const char *name, Power power);
+
+/* The queue of this name, letter case and outer spaces aside, or NULL. No rights are checked. */
+extern const Queue *rights_similar_queue(const char *name);
 
 #endif

@@ -9,7 +9,7 @@
 /* From _PG_init: dlq.actor. */
 extern void audit_define_settings(void);
 
-/* The login role's name, whatever SET ROLE or SET SESSION AUTHORIZATION has said since. */
+/* The login role's name, as session_user gives it: SET ROLE does not change it. */
 extern const char *audit_actor(void);
 
 /* All but action may be NULL or 0. reason and detail are masked here. */

@@ -1,0 +1,23 @@
+-- A view is a security_barrier, and keeps to the caller's rows with
+--     WHERE dlq.may_read(queue_id)
+-- which costs the same for a row however many queues there are. dlq.readable() is for the few
+-- places that need the list, such as an index scan by queue.
+
+CREATE FUNCTION dlq.may_read(queue_id integer) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'dlq_may_read' LANGUAGE c STABLE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION dlq.may_read IS
+    'Internal: may the caller read this queue or, for NULL or a dropped one, all queues?';
+
+CREATE FUNCTION dlq.readable() RETURNS integer[]
+    AS 'MODULE_PATHNAME', 'dlq_readable' LANGUAGE c STABLE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION dlq.readable IS 'Internal: the ids of the queues that the caller may read.';
+
+CREATE FUNCTION dlq.mask_json(queue_id integer, payload jsonb, value jsonb) RETURNS jsonb
+    AS 'MODULE_PATHNAME', 'dlq_mask_json' LANGUAGE c STABLE PARALLEL RESTRICTED COST 100;
+COMMENT ON FUNCTION dlq.mask_json IS
+    'Internal: value, with what is sensitive in it or in payload masked. NULL unless the caller may read the queue.';
+
+CREATE FUNCTION dlq.mask_text(queue_id integer, payload jsonb, value text) RETURNS text
+    AS 'MODULE_PATHNAME', 'dlq_mask_text' LANGUAGE c STABLE PARALLEL RESTRICTED COST 100;
+COMMENT ON FUNCTION dlq.mask_text IS
+    'Internal: value, with what is sensitive in it or in payload masked. NULL unless the caller may read the queue.';

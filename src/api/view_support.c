@@ -1,0 +1,81 @@
+/* What the views call: which rows the caller may read, and masking. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+
+#include "api/args.h"
+#include "api/rights.h"
+#include "policy/mask.h"
+#include "store/config.h"
+
+PG_FUNCTION_INFO_V1(dlq_may_read);
+PG_FUNCTION_INFO_V1(dlq_readable);
+PG_FUNCTION_INFO_V1(dlq_mask_json);
+PG_FUNCTION_INFO_V1(dlq_mask_text);
+
+static int32
+queue_id_argument(FunctionCallInfo fcinfo)
+{
+    return PG_ARGISNULL(0) ? 0 : PG_GETARG_INT32(0);
+}
+
+PGDLLEXPORT Datum
+dlq_may_read(PG_FUNCTION_ARGS)
+{
+    PG_RETURN_BOOL(rights_has_by_id(queue_id_argument(fcinfo), POWER_READ));
+}
+
+PGDLLEXPORT Datum
+dlq_readable(PG_FUNCTION_ARGS)
+{
+    List *queues = config_all_queues();
+    Datum *ids = palloc(list_length(queues) * sizeof(Datum));
+    int count = 0;
+    ListCell *cell;
+
+    foreach (cell, queues)
+        if (rights_has(lfirst(cell), POWER_READ))
+            ids[count++] = Int32GetDatum(((const Queue *) lfirst(cell))->id);
+    PG_RETURN_ARRAYTYPE_P(construct_array(ids, count, INT4OID, sizeof(int32), true, TYPALIGN_INT));
+}
+
+/*
+ * Anyone can call the maskers with a text of their own, and would learn whether it is a secret.
+ * So they know only the queue's redact paths, and those only for its readers. What dlq itself
+ * stores has had the secrets taken out already.
+ */
+static bool
+masking_rules(FunctionCallInfo fcinfo, Queue *rules)
+{
+    int32 queue_id = queue_id_argument(fcinfo);
+
+    if (PG_ARGISNULL(2) || (queue_id != 0 && !rights_has_by_id(queue_id, POWER_READ)))
+        return false;
+
+    const Queue *queue = config_queue_by_id(queue_id);
+    *rules = (Queue){.redact = queue != NULL ? queue->redact : NIL};
+    return true;
+}
+
+PGDLLEXPORT Datum
+dlq_mask_json(PG_FUNCTION_ARGS)
+{
+    Queue rules;
+
+    if (!masking_rules(fcinfo, &rules))
+        PG_RETURN_NULL();
+    PG_RETURN_JSONB_P(mask_json(&rules, args_json(fcinfo, 1), args_json(fcinfo, 2)));
+}
+
+PGDLLEXPORT Datum
+dlq_mask_text(PG_FUNCTION_ARGS)
+{
+    Queue rules;
+
+    if (!masking_rules(fcinfo, &rules))
+        PG_RETURN_NULL();
+    PG_RETURN_TEXT_P(
+        cstring_to_text(mask_text(&rules, args_json(fcinfo, 1), args_string(fcinfo, 2))));
+}
