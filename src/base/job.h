@@ -31,13 +31,13 @@ typedef enum Holder
 #define track_action(track) ((Action) (3 & (track)))
 
 /* The values are stored. */
-typedef enum Mode
+typedef enum JobMode
 {
     MODE_RUN,
     MODE_VERIFY,         /* all steps are done, and a replay is asking their probes */
     MODE_COMPENSATE,     /* undoing everything; the case then closes */
     MODE_COMPENSATE_SOME /* undoing chosen steps; the case stays open */
-} Mode;
+} JobMode;
 
 typedef enum EffectState
 {
@@ -82,7 +82,7 @@ typedef struct Job
     int32 track;
     int32 priority;
     int32 attempt;
-    Mode mode;
+    JobMode mode;
     int32 probes;
     int64 fence;
     TimestampTz step_since;

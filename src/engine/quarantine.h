@@ -25,7 +25,7 @@ extern void quarantine_close(Case *kase, const Queue *queue, Verdict verdict, Js
  * Copy the case into the outbox for a replay, below all live priorities. To compensate, first
  * set Effect.undoing on the effects to undo. With nothing left to run, it is only verified.
  */
-extern void quarantine_revive(Case *kase, const Queue *queue, int64 replay_id, Mode mode);
+extern void quarantine_revive(Case *kase, const Queue *queue, int64 replay_id, JobMode mode);
 
 /* CODE_EXPIRED, CODE_SUPERSEDED, or NULL if the job's intent still stands. */
 extern const char *quarantine_stale(const Job *job, const Queue *queue);

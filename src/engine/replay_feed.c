@@ -45,7 +45,7 @@ leave_out(Round *round, ReplayItem *item, const char *outcome)
         set_untried(round->replay, item->signature, true);
 }
 
-static Mode
+static JobMode
 mark_undoing(Job *job, List *steps)
 {
     ListCell *cell;
@@ -61,7 +61,7 @@ static void
 send_case(Round *round, ReplayItem *item, Case *kase)
 {
     Replay *replay = round->replay;
-    Mode mode = MODE_RUN;
+    JobMode mode = MODE_RUN;
 
     if (!item->canary && is_untried(replay, item->signature))
     {
