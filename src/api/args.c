@@ -1,6 +1,8 @@
 /* Arguments and results of the SQL functions. */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "funcapi.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -64,9 +66,9 @@ args_duration(FunctionCallInfo fcinfo, int n, const char *name)
     double estimate = duration_estimate(interval);
 
     if (estimate < 0)
-        refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Write a duration such as '30 seconds' or '2 days'.",
-               "%s cannot be negative", name);
-    if (estimate > most || (double) interval->time < -most)
+        refuse(ERRCODE_INVALID_PARAMETER_VALUE,
+               "Write a duration such as '30 seconds' or '2 days'.", "%s cannot be negative", name);
+    if (estimate > most || fabs((double) interval->time) > most)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "For no practical end, write '100 years'.",
                "%s cannot be longer than %d years", name, MAX_DURATION_YEARS);
     return duration_of(interval);

@@ -34,9 +34,9 @@ typedef struct Answer
     Powers powers;
 } Answer;
 
-const char *const power_names[POWER_COUNT] = {"define",  "enqueue", "once",    "work",
-                                              "read",    "reveal",  "erase",   "correct",
-                                              "replay",  "approve", "emergency"};
+const char *const power_names[POWER_COUNT] = {"define", "enqueue", "once",     "work",
+                                              "read",   "reveal",  "erase",    "correct",
+                                              "replay", "approve", "emergency"};
 
 static Answer answers[CACHED_ANSWERS];
 static uint64 role_changes;
@@ -190,7 +190,8 @@ checked(const Queue *queue, const char *name, Power power)
     const char *hint = "Create it with dlq_define_queue, or look for its name in dlq.queues.";
 
     if (similar != NULL && powers_on(similar->id) != 0)
-        hint = psprintf("Letter case and spaces count: write %s.", quote_literal_cstr(similar->name));
+        hint =
+            psprintf("Letter case and spaces count: write %s.", quote_literal_cstr(similar->name));
     refuse(ERRCODE_UNDEFINED_OBJECT, hint, "queue \"%.*s\" does not exist",
            pg_mbcliplen(name, (int) strlen(name), 2 * MAX_NAME_BYTES), name);
 }

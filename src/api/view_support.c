@@ -10,10 +10,10 @@
 #include "policy/mask.h"
 #include "store/config.h"
 
-PG_FUNCTION_INFO_V1(dlq_may_read);
-PG_FUNCTION_INFO_V1(dlq_readable);
-PG_FUNCTION_INFO_V1(dlq_mask_json);
-PG_FUNCTION_INFO_V1(dlq_mask_text);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(dlq_may_read);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(dlq_readable);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(dlq_mask_json);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(dlq_mask_text);
 
 static int32
 queue_id_argument(FunctionCallInfo fcinfo)
@@ -21,13 +21,13 @@ queue_id_argument(FunctionCallInfo fcinfo)
     return PG_ARGISNULL(0) ? 0 : PG_GETARG_INT32(0);
 }
 
-PGDLLEXPORT Datum
+Datum
 dlq_may_read(PG_FUNCTION_ARGS)
 {
     PG_RETURN_BOOL(rights_has_by_id(queue_id_argument(fcinfo), POWER_READ));
 }
 
-PGDLLEXPORT Datum
+Datum
 dlq_readable(PG_FUNCTION_ARGS)
 {
     List *queues = config_all_queues();
@@ -59,7 +59,7 @@ masking_rules(FunctionCallInfo fcinfo, Queue *rules)
     return true;
 }
 
-PGDLLEXPORT Datum
+Datum
 dlq_mask_json(PG_FUNCTION_ARGS)
 {
     Queue rules;
@@ -69,7 +69,7 @@ dlq_mask_json(PG_FUNCTION_ARGS)
     PG_RETURN_JSONB_P(mask_json(&rules, args_json(fcinfo, 1), args_json(fcinfo, 2)));
 }
 
-PGDLLEXPORT Datum
+Datum
 dlq_mask_text(PG_FUNCTION_ARGS)
 {
     Queue rules;
