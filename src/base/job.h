@@ -122,6 +122,10 @@ extern int job_count_effects(Job *job, EffectState state);
 extern void job_pack(Job *job);
 
 extern const char *effect_state_name(EffectState state);
+extern const char *proof_name(Proof proof);
 extern const char *action_name(Action action);
+
+/* The index of a name in a list that ends with "", or 0. */
+extern int name_lookup(const char *const *names, const char *name);
 
 #endif

@@ -32,7 +32,10 @@ extern Answer progress_read_answer(const Step *step, Jsonb *sent, Outcome *outco
 extern void progress_apply_answer(Effect *effect, const Step *step, const Answer *answer,
                                   TimestampTz asked_at);
 
-/* All but the payload version: see job_intent in engine/intent.h. */
+/* Did the latest answer contradict the record? */
+extern bool progress_is_divergent(const Effect *effect);
+
+/* All of an intent but its payload and fence. */
 extern void progress_describe(Job *job, const Step *step, Action action, Intent *intent);
 
 #endif

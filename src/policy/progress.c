@@ -1,0 +1,177 @@
+/* Reading and recording a job's progress against its queue's steps. */
+#include "postgres.h"
+
+#include "base/json.h"
+#include "base/uuid.h"
+#include "policy/match.h"
+#include "policy/progress.h"
+
+const Step *
+progress_step_named(const Queue *queue, const char *name)
+{
+    for (int i = 0; i < queue->step_count; i++)
+        if (!queue->steps[i].dropped && strcmp(queue->steps[i].name, name) == 0)
+            return &queue->steps[i];
+    return NULL;
+}
+
+/* The furthest step that the job has reached. A replay may be redoing an earlier one. */
+static int
+frontier(Job *job, const Queue *queue)
+{
+    int index = queue->step_count - 1;
+
+    for (; index > 0; index--)
+    {
+        const Step *step = &queue->steps[index];
+
+        if (step->id == track_step(job->track) ||
+            (!step->dropped && job_effect(job, step->name) != NULL))
+            break;
+    }
+    return index;
+}
+
+static bool
+is_missing(Job *job, const Step *step, int reached)
+{
+    if (step->dropped)
+        return false;
+
+    const Effect *effect = job_effect(job, step->name);
+    if (effect != NULL)
+        return effect->state != EFFECT_DONE;
+    return job->finished_at == 0 && step->index >= reached;
+}
+
+bool
+progress_is_missing(Job *job, const Step *step)
+{
+    return is_missing(job, step, frontier(job, step->queue));
+}
+
+const Step *
+progress_first_missing(Job *job, const Queue *queue)
+{
+    int reached = frontier(job, queue);
+
+    for (int i = 0; i < queue->step_count; i++)
+        if (is_missing(job, &queue->steps[i], reached))
+            return &queue->steps[i];
+    return NULL;
+}
+
+bool
+progress_may_resend(const Effect *effect, const Step *step, TimestampTz at)
+{
+    return step->idempotent && effect->sent_at != 0 && at - effect->sent_at < step->idempotent_for &&
+           effect->finding != FINDING_DOUBLED && effect->finding != FINDING_DIFFERENT;
+}
+
+bool
+progress_can_probe(const Effect *effect, const Step *step)
+{
+    if (step == NULL || !step_has(step, ACTION_PROBE))
+        return false;
+    if (effect->state == EFFECT_DONE)
+        return effect->proof != PROOF_RULING;
+    /* A refunded charge still has its record, so a probe cannot speak for a compensation. */
+    return effect->state == EFFECT_UNKNOWN && !effect->undoing;
+}
+
+Answer
+progress_read_answer(const Step *step, Jsonb *sent, Outcome *outcome)
+{
+    Answer answer = {.finding = FINDING_UNANSWERED, .failure = &outcome->failure};
+
+    if (outcome->failed)
+        return answer;
+    answer.finding = match_records(step, sent, outcome->result, &answer.evidence);
+    if (answer.finding == FINDING_UNANSWERED)
+        outcome->failure = (Failure){.error_class = CLASS_FORMAT,
+                                     .message = "the probe did not give a list of records"};
+    else
+        answer.failure = NULL;
+    if (answer.finding == FINDING_PROVED)
+        answer.record = json_element(outcome->result, 0);
+    return answer;
+}
+
+void
+progress_apply_answer(Effect *effect, const Step *step, const Answer *answer, TimestampTz asked_at)
+{
+    /* Silence does not take back a divergence that an earlier probe showed. */
+    if (answer->finding == FINDING_UNANSWERED && progress_is_divergent(effect))
+        return;
+    effect->finding = answer->finding;
+    effect->evidence = answer->evidence;
+    if (effect->state != EFFECT_UNKNOWN)
+        return;
+
+    if (answer->finding == FINDING_PROVED)
+    {
+        effect->state = EFFECT_DONE;
+        effect->proof = PROOF_ACK;
+        effect->result = answer->record;
+        effect->sent_at = 0;
+    }
+    else if (answer->finding == FINDING_MISSING && asked_at - effect->ended_at >= step->probe_delay)
+        *effect = (Effect){.step = effect->step, .generation = effect->generation};
+}
+
+bool
+progress_is_divergent(const Effect *effect)
+{
+    if (effect->state == EFFECT_DONE && effect->proof == PROOF_RULING)
+        return false;
+    if (effect->finding == FINDING_MISSING)
+        return effect->state == EFFECT_DONE;
+    return (effect->finding == FINDING_DOUBLED || effect->finding == FINDING_DIFFERENT) &&
+           (effect->state == EFFECT_DONE || effect->state == EFFECT_UNKNOWN);
+}
+
+static Jsonb *
+results_of(Job *job)
+{
+    JsonBuilder builder = {0};
+    ListCell *cell;
+
+    foreach (cell, job_effects(job))
+    {
+        const Effect *effect = lfirst(cell);
+
+        if (effect->result == NULL)
+            continue;
+        if (builder.state == NULL)
+            json_open_object(&builder, NULL);
+        json_put_json(&builder, effect->step, effect->result);
+    }
+    if (builder.state == NULL)
+        return json_empty_object();
+    json_close_object(&builder);
+    return json_finish(&builder);
+}
+
+void
+progress_describe(Job *job, const Step *step, Action action, Intent *intent)
+{
+    const Effect *effect = job_effect(job, step->name);
+    uint64 round = 2 * (uint64) (effect != NULL ? effect->generation : 0) + (action == ACTION_UNDO);
+
+    *intent = (Intent){
+        .step = step,
+        .action = action,
+        .job_id = job->job_id,
+        /* An odd multiplier maps different rounds to different salts. */
+        .effect_key =
+            uuid_salted(&job->job_id, step->key_salt + round * UINT64CONST(0x9E3779B97F4A7C15)),
+        .headers = job->headers,
+        .key = job->key,
+        .ordering_key = job->ordering_key,
+        .results = results_of(job),
+        .attempt = Max(job->attempt, 1),
+        .enqueued_at = job->enqueued_at,
+        .version = job->version,
+        .replay_id = job->replay_id,
+    };
+}

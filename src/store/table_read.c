@@ -1,0 +1,248 @@
+/* Reading and locking rows. */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/heapam.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+
+#include "base/compat.h"
+#include "store/table_cache.h"
+
+struct Scan
+{
+    Table *table;
+    TableCache *cache;
+    Relation relation;
+    Relation index;
+    IndexScanDesc by_index;
+    TableScanDesc by_block;
+    TupleTableSlot *slot;
+    ScanDirection direction;
+    Snapshot snapshot;
+    SnapshotData dirty;
+};
+
+/*
+ * Only an MVCC snapshot takes predicate locks, which would make serializable callers conflict
+ * over dlq's tables. So it is used only where asked for.
+ */
+static Scan *
+scan_open(Table *table, Access access)
+{
+    Scan *scan = palloc0(sizeof(Scan));
+
+    scan->table = table;
+    scan->relation = table_cache_open(table, AccessShareLock);
+    scan->cache = table->cache;
+    scan->slot =
+        MakeSingleTupleTableSlot(scan->cache->slot->tts_tupleDescriptor, &TTSOpsBufferHeapTuple);
+    scan->direction = ForwardScanDirection;
+    InitDirtySnapshot(scan->dirty);
+    scan->snapshot = access == ACCESS_DIRTY ? &scan->dirty : SnapshotSelf;
+    if (access == ACCESS_SNAPSHOT)
+    {
+        CommandCounterIncrement();
+        scan->snapshot = RegisterSnapshot(GetLatestSnapshot());
+    }
+    return scan;
+}
+
+static void
+scan_index(Scan *scan, Oid index, ScanKey keys, int key_count)
+{
+    scan->index = index_open(index, AccessShareLock);
+    scan->by_index = compat_index_beginscan(scan->relation, scan->index, scan->snapshot, key_count);
+    index_rescan(scan->by_index, keys, key_count, NULL, 0);
+}
+
+Scan *
+table_scan(Table *table, ScanKey keys, int key_count, Access access)
+{
+    Scan *scan = scan_open(table, access);
+
+    scan_index(scan, scan->cache->scan_index, keys, key_count);
+    return scan;
+}
+
+static Scan *
+scan_primary_key(Table *table, const Datum *key, bool whole, Access access)
+{
+    Scan *scan = scan_open(table, access);
+    int count = whole ? scan->cache->key_count : 1;
+    ScanKeyData keys[MAX_KEY_COLUMNS];
+
+    for (int i = 0; i < count; i++)
+    {
+        keys[i] = scan->cache->keys[i];
+        keys[i].sk_argument = key[i];
+    }
+    scan_index(scan, scan->cache->primary_key, keys, count);
+    return scan;
+}
+
+Scan *
+table_scan_prefix(Table *table, Datum first, Access access)
+{
+    return scan_primary_key(table, &first, false, access);
+}
+
+Scan *
+table_scan_blocks(Table *table, BlockNumber first, BlockNumber count)
+{
+    Scan *scan = scan_open(table, ACCESS_READ);
+    BlockNumber blocks = RelationGetNumberOfBlocks(scan->relation);
+
+    if (first >= blocks || count == 0)
+        return scan;
+    scan->by_block = table_beginscan_strat(scan->relation, scan->snapshot, 0, NULL, true, false);
+    heap_setscanlimits(scan->by_block, first, Min(count, blocks - first));
+    return scan;
+}
+
+BlockNumber
+table_block_count(Table *table)
+{
+    Relation relation = table_cache_open(table, AccessShareLock);
+    BlockNumber count = RelationGetNumberOfBlocks(relation);
+
+    table_close(relation, NoLock);
+    return count;
+}
+
+void
+scan_backward(Scan *scan)
+{
+    scan->direction = BackwardScanDirection;
+}
+
+bool
+scan_next(Scan *scan, void *row)
+{
+    CHECK_FOR_INTERRUPTS();
+    if (scan->by_index != NULL
+            ? !index_getnext_slot(scan->by_index, scan->direction, scan->slot)
+            : scan->by_block == NULL ||
+                  !table_scan_getnextslot(scan->by_block, scan->direction, scan->slot))
+        return false;
+    row_from_tuple(scan->table, scan->cache, ExecFetchSlotHeapTuple(scan->slot, false, NULL), row);
+    ((RowId *) row)->writer =
+        TransactionIdIsValid(scan->dirty.xmin) ? scan->dirty.xmin : scan->dirty.xmax;
+    return true;
+}
+
+void
+scan_end(Scan *scan)
+{
+    ExecDropSingleTupleTableSlot(scan->slot);
+    if (scan->by_index != NULL)
+    {
+        index_endscan(scan->by_index);
+        index_close(scan->index, NoLock);
+    }
+    if (scan->by_block != NULL)
+        table_endscan(scan->by_block);
+    if (IsMVCCSnapshot(scan->snapshot))
+        UnregisterSnapshot(scan->snapshot);
+    table_close(scan->relation, NoLock);
+    pfree(scan);
+}
+
+static bool
+find(Table *table, const Datum *key, Access access, void *row)
+{
+    for (;;)
+    {
+        Scan *scan = scan_primary_key(table, key, true, access);
+        bool found = scan_next(scan, row);
+        SnapshotData dirty = scan->dirty;
+
+        scan_end(scan);
+        if (!found || dirty.speculativeToken == 0)
+            return found;
+        /* Its writer is about to keep it or take it back. */
+        SpeculativeInsertionWait(dirty.xmin, dirty.speculativeToken);
+    }
+}
+
+static Found
+lock_found(Table *table, ItemPointer tid, Access access)
+{
+    if (access != ACCESS_LOCK && access != ACCESS_TRY_LOCK)
+        return FOUND_ROW;
+
+    Relation relation = table_cache_open(table, RowShareLock);
+    Found found = table_lock_at(relation, tid, access == ACCESS_LOCK);
+
+    table_close(relation, NoLock);
+    return found;
+}
+
+Found
+table_get(Table *table, const Datum *key, Access access, void *row)
+{
+    for (;;)
+    {
+        /* Without a snapshot, a scan can miss both versions of a row that is being updated. */
+        if (!find(table, key, access, row) &&
+            (access == ACCESS_DIRTY || !find(table, key, ACCESS_SNAPSHOT, row)))
+            return FOUND_NOTHING;
+
+        Found found = lock_found(table, &((RowId *) row)->tid, access);
+        if (found != FOUND_NOTHING)
+            return found;
+    }
+}
+
+/* With no row to fill, only say whether the snapshot sees that version. */
+static bool
+fetch(Table *table, ItemPointer tid, Snapshot snapshot, void *row)
+{
+    Relation relation = table_cache_open(table, AccessShareLock);
+    HeapTupleData tuple = {.t_self = *tid};
+    Buffer buffer;
+    bool visible = heap_fetch(relation, snapshot, &tuple, &buffer, false);
+
+    if (visible && row != NULL)
+        row_from_tuple(table, table->cache, &tuple, row);
+    if (visible)
+        ReleaseBuffer(buffer);
+    table_close(relation, NoLock);
+    return visible;
+}
+
+Found
+table_get_at(Table *table, ItemPointer tid, Access access, void *row)
+{
+    ItemPointerData at = *tid;
+
+    return fetch(table, &at, SnapshotSelf, row) ? lock_found(table, &at, access) : FOUND_NOTHING;
+}
+
+Found
+table_try_lock(Table *table, const RowId *row)
+{
+    ItemPointerData tid = row->tid;
+
+    return lock_found(table, &tid, ACCESS_TRY_LOCK);
+}
+
+bool
+table_transaction_sees(Table *table, const RowId *row)
+{
+    ItemPointerData tid = row->tid;
+
+    CommandCounterIncrement();
+
+    Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
+    bool visible = fetch(table, &tid, snapshot, NULL);
+
+    UnregisterSnapshot(snapshot);
+    return visible;
+}

@@ -1,0 +1,140 @@
+/* Between a tuple and the struct that its Table describes. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "executor/tuptable.h"
+#include "utils/builtins.h"
+
+#include "base/uuid.h"
+#include "store/table_cache.h"
+
+/* More columns than any of dlq's tables has. */
+#define MAX_COLUMNS 64
+
+static inline Datum
+string_datum(const char *string)
+{
+    return string != NULL ? CStringGetTextDatum(string) : (Datum) 0;
+}
+
+/* Zero stands for NULL, where the column allows it. */
+static inline Datum
+field_value(const Field *field, const char *at)
+{
+    switch (field->kind)
+    {
+        case FIELD_BOOL:
+            return BoolGetDatum(*(const bool *) at);
+        case FIELD_INT32:
+            return Int32GetDatum(*(const int32 *) at);
+        case FIELD_INT64:
+        case FIELD_VERSION:
+            return Int64GetDatum(*(const int64 *) at);
+        case FIELD_UUID:
+            return PointerGetDatum(at);
+        case FIELD_VARLENA:
+        case FIELD_DATUM:
+            return *(const Datum *) at;
+        case FIELD_STRING:
+            return string_datum(*(const char *const *) at);
+        case FIELD_NAMED:
+            return string_datum(field->names[*(const int *) at]);
+    }
+    pg_unreachable();
+}
+
+void
+row_to_slot(const TableCache *cache, const void *row)
+{
+    TupleTableSlot *slot = cache->slot;
+    int count = slot->tts_tupleDescriptor->natts;
+
+    ExecClearTuple(slot);
+    for (int i = 0; i < count; i++)
+    {
+        const Field *field = cache->columns[i].field;
+
+        slot->tts_isnull[i] = true;
+        if (field == NULL)
+            continue;
+
+        const char *at = (const char *) row + field->offset;
+        Datum value = field_value(field, at);
+        bool empty = field->kind == FIELD_VERSION ? DatumGetInt64(value) == NO_VERSION
+                     : field->kind == FIELD_UUID  ? !uuid_is_set((const pg_uuid_t *) at)
+                                                  : value == 0;
+
+        if (unlikely(empty && !cache->columns[i].nullable && field->kind >= FIELD_VARLENA))
+            elog(ERROR, "dlq has no value for column \"%s\"", field->column);
+        slot->tts_values[i] = value;
+        slot->tts_isnull[i] = empty && cache->columns[i].nullable;
+    }
+    ExecStoreVirtualTuple(slot);
+}
+
+HeapTuple
+row_to_tuple(const TableCache *cache, const void *row)
+{
+    row_to_slot(cache, row);
+    return heap_form_tuple(cache->slot->tts_tupleDescriptor, cache->slot->tts_values,
+                           cache->slot->tts_isnull);
+}
+
+static inline void
+set_field(const Field *field, char *at, Datum value)
+{
+    switch (field->kind)
+    {
+        case FIELD_BOOL:
+            *(bool *) at = DatumGetBool(value);
+            break;
+        case FIELD_INT32:
+            *(int32 *) at = DatumGetInt32(value);
+            break;
+        case FIELD_INT64:
+        case FIELD_VERSION:
+            *(int64 *) at = DatumGetInt64(value);
+            break;
+        case FIELD_UUID:
+            *(pg_uuid_t *) at = *DatumGetUUIDP(value);
+            break;
+        case FIELD_VARLENA:
+            *(struct varlena **) at = PG_DETOAST_DATUM(value);
+            break;
+        case FIELD_DATUM:
+            *(Datum *) at = value;
+            break;
+        case FIELD_STRING:
+            *(char **) at = TextDatumGetCString(value);
+            break;
+        case FIELD_NAMED:
+            *(int *) at = name_lookup(field->names, TextDatumGetCString(value));
+            break;
+    }
+}
+
+void
+row_from_tuple(const Table *table, const TableCache *cache, HeapTuple tuple, void *row)
+{
+    TupleDesc descriptor = cache->slot->tts_tupleDescriptor;
+    Datum values[MAX_COLUMNS];
+    bool nulls[MAX_COLUMNS];
+
+    if (descriptor->natts > MAX_COLUMNS)
+        elog(ERROR, "table dlq.%s has too many columns", table->name);
+    /* The fields point into the copy, and outlive the buffer pin. */
+    heap_deform_tuple(heap_copytuple(tuple), descriptor, values, nulls);
+    memset(row, 0, table->row_size);
+    *(RowId *) row = (RowId){.tid = tuple->t_self, .toasted = HeapTupleHasExternal(tuple)};
+    for (int i = 0; i < descriptor->natts; i++)
+    {
+        const Field *field = cache->columns[i].field;
+
+        if (field == NULL)
+            continue;
+        if (!nulls[i])
+            set_field(field, (char *) row + field->offset, values[i]);
+        else if (field->kind == FIELD_VERSION)
+            set_field(field, (char *) row + field->offset, Int64GetDatum(NO_VERSION));
+    }
+}
