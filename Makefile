@@ -32,11 +32,9 @@ OBJS += $(if $(wildcard src/dlq.c),,test/tools/magic.o)
 DATA_built = dlq--$(DLQ_VERSION).sql
 EXTRA_CLEAN = $(OBJS:.o=.d) .built-with test/out
 
-# Hidden symbols keep our names apart from the server's, and let calls skip the PLT.
-PG_CPPFLAGS = -Isrc -DDLQ_VERSION='"$(DLQ_VERSION)"' \
-	-D'PGDLLEXPORT=__attribute__((visibility("default")))'
-PG_CFLAGS = -std=gnu11 -fvisibility=hidden -MMD -MP
-SHLIB_LINK = -lcurl -lm
+PG_CPPFLAGS = -Isrc -DDLQ_VERSION='"$(DLQ_VERSION)"'
+PG_CFLAGS = -std=gnu11 -fno-semantic-interposition -MMD -MP
+SHLIB_LINK = -lcurl -lm -Wl,--version-script=src/exports.map
 
 PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
 ifeq ($(wildcard $(shell $(PG_CONFIG) --includedir-server 2>/dev/null)/postgres.h),)

@@ -10,4 +10,27 @@
 #include "varatt.h"
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define compat_heap_update(relation, tid, tuple, command, wait, failure)                           \
+    heap_update(relation, tid, tuple, command, InvalidSnapshot, wait, failure,                     \
+                &(LockTupleMode){0}, &(TU_UpdateIndexes){0})
+#else
+#define compat_heap_update(relation, tid, tuple, command, wait, failure)                           \
+    heap_update(relation, tid, tuple, command, InvalidSnapshot, wait, failure, &(LockTupleMode){0})
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_index_insert_cleanup(index, info) index_insert_cleanup(index, info)
+#else
+#define compat_index_insert_cleanup(index, info) ((void) 0)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define compat_index_beginscan(table, index, snapshot, keys)                                       \
+    index_beginscan(table, index, snapshot, NULL, keys, 0)
+#else
+#define compat_index_beginscan(table, index, snapshot, keys)                                       \
+    index_beginscan(table, index, snapshot, keys, 0)
+#endif
+
 #endif

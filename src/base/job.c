@@ -11,8 +11,9 @@ static const char *const proof_names[] = {"ack", "transaction", "ruling", ""};
 
 const char *const case_state_names[] = {"open",      "held",   "replaying", "unverified",
                                         "divergent", "closed", ""};
-const char *const verdict_names[] = {NULL,       "converged", "acknowledged", "compensated",
-                                     "no_effect", "resolved",  "divergent",    "incomplete", ""};
+const char *const verdict_names[] = {NULL,          "converged",  "acknowledged",
+                                     "compensated", "no_effect",  "resolved",
+                                     "divergent",   "incomplete", ""};
 
 const char *
 effect_state_name(EffectState state)

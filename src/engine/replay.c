@@ -172,7 +172,7 @@ attend(int64 replay_id, bool at_once, bool *moved)
 static bool
 next_active(int64 after, Replay *replay)
 {
-    Scan *scan = replays_scan_active(after);
+    RowScan *scan = replays_scan_active(after);
     bool found = scan_next(scan, replay);
     scan_end(scan);
     return found;

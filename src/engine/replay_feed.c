@@ -124,7 +124,7 @@ int
 replay_feed(Round *round, int limit)
 {
     Replay *replay = round->replay;
-    Scan *scan = replays_scan_items(replay->replay_id, replay->fed);
+    RowScan *scan = replays_scan_items(replay->replay_id, replay->fed);
     ReplayItem item;
     int count = 0;
 

@@ -66,7 +66,7 @@ replay_has_news(const Replay *replay)
 static int64
 latency_of(const ReplayItem *item)
 {
-    Scan *scan = table_scan_prefix(&attempt_table, UUIDPGetDatum(&item->job_id), ACCESS_READ);
+    RowScan *scan = table_scan_prefix(&attempt_table, UUIDPGetDatum(&item->job_id), ACCESS_READ);
     Attempt attempt;
     int64 latency = 0;
 

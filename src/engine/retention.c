@@ -75,7 +75,7 @@ visit(const RetentionRule *rule, const SweptRow *row, Pass *pass, Slice *slice)
 static bool
 sweep_blocks(const RetentionRule *rule, Pass *pass, Slice *slice, BlockNumber count)
 {
-    Scan *scan = table_scan_blocks(rule->table, pass->block, count);
+    RowScan *scan = table_scan_blocks(rule->table, pass->block, count);
     SweptRow row;
     bool whole = true;
     while (whole && scan_next(scan, &row))

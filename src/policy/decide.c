@@ -265,7 +265,8 @@ decide_outcome(Job *job, const Step *step, Outcome *outcome, const Facts *facts)
     }
 
     const Effect *effect = record_failure(job, step, failure, facts);
-    int64 delay = Max(backoff_delay(&queue->retry, job->attempt, facts->random), failure->retry_after);
+    int64 delay =
+        Max(backoff_delay(&queue->retry, job->attempt, facts->random), failure->retry_after);
     bool retry = spend_attempt(job, queue, rule, failure->error_class) &&
                  delay <= queue->retry.window - (facts->now - job->step_since);
     bool safe = effect->state != EFFECT_UNKNOWN ||

@@ -64,8 +64,9 @@ progress_first_missing(Job *job, const Queue *queue)
 bool
 progress_may_resend(const Effect *effect, const Step *step, TimestampTz at)
 {
-    return step->idempotent && effect->sent_at != 0 && at - effect->sent_at < step->idempotent_for &&
-           effect->finding != FINDING_DOUBLED && effect->finding != FINDING_DIFFERENT;
+    return step->idempotent && effect->sent_at != 0 &&
+           at - effect->sent_at < step->idempotent_for && effect->finding != FINDING_DOUBLED &&
+           effect->finding != FINDING_DIFFERENT;
 }
 
 bool

@@ -88,8 +88,8 @@ verdict_judge(Job *job, const Queue *queue)
     Verdict verdict = verdict_of(job, queue, &tally);
     return (Judgement){
         .verdict = verdict,
-        .closes = verdict != VERDICT_DIVERGENT && verdict != VERDICT_INCOMPLETE &&
-                  tally.untrusted == 0,
+        .closes =
+            verdict != VERDICT_DIVERGENT && verdict != VERDICT_INCOMPLETE && tally.untrusted == 0,
         .evidence = json_finish(&builder),
     };
 }

@@ -107,7 +107,7 @@ replays_get_item(int64 replay_id, const pg_uuid_t *job_id, ReplayItem *item)
     return table_get(&replay_item_table, key, ACCESS_READ, item) == FOUND_ROW;
 }
 
-Scan *
+RowScan *
 replays_scan_active(int64 after)
 {
     ScanKeyData key;
@@ -115,7 +115,7 @@ replays_scan_active(int64 after)
     return table_scan(&replay_table, &key, 1, ACCESS_READ);
 }
 
-Scan *
+RowScan *
 replays_scan_items(int64 replay_id, int64 after)
 {
     ScanKeyData keys[2];

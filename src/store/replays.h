@@ -121,8 +121,8 @@ extern Found replays_get(int64 replay_id, Access access, Replay *replay);
 extern bool replays_get_item(int64 replay_id, const pg_uuid_t *job_id, ReplayItem *item);
 
 /* The active replays after an id, and a replay's items after a position, in order. */
-extern Scan *replays_scan_active(int64 after);
-extern Scan *replays_scan_items(int64 replay_id, int64 after);
+extern RowScan *replays_scan_active(int64 after);
+extern RowScan *replays_scan_items(int64 replay_id, int64 after);
 
 extern Jsonb *replays_pack_options(const ReplayOptions *options);
 extern ReplayOptions replays_options(const Replay *replay);

@@ -51,9 +51,10 @@ typedef struct Table
 typedef enum Access
 {
     ACCESS_READ,
-    ACCESS_DIRTY,   /* read, and see open transactions too: RowId.writer names them */
-    ACCESS_LOCK,    /* lock for update, waiting if need be */
-    ACCESS_TRY_LOCK /* lock, or report FOUND_BUSY */
+    ACCESS_DIRTY,    /* read, and see open transactions too: RowId.writer names them */
+    ACCESS_SNAPSHOT, /* read as of one moment, so that no row is missed or met twice */
+    ACCESS_LOCK,     /* lock for update, waiting if need be */
+    ACCESS_TRY_LOCK  /* lock, or report FOUND_BUSY */
 } Access;
 
 typedef enum Found
@@ -73,6 +74,12 @@ extern Found table_get(Table *table, const Datum *key, Access access, void *row)
 /* By tid, as a scan reported it. FOUND_NOTHING if that version is gone. */
 extern Found table_get_at(Table *table, ItemPointer tid, Access access, void *row);
 
+/* Lock the version that was read, with no waiting. */
+extern Found table_try_lock(Table *table, const RowId *row);
+
+/* Would the transaction's own snapshot show that version? */
+extern bool table_transaction_sees(Table *table, const RowId *row);
+
 extern void table_insert(Table *table, void *row);
 extern void table_insert_many(Table *table, void *rows, int count);
 
@@ -87,20 +94,20 @@ extern bool table_try_delete(Table *table, const RowId *row);
 extern void table_update(Table *table, void *row);
 extern void table_delete(Table *table, const RowId *row);
 
-typedef struct Scan Scan;
+typedef struct RowScan RowScan;
 
-/* Over the table's index. access is ACCESS_READ or ACCESS_DIRTY. */
-extern Scan *table_scan(Table *table, ScanKey keys, int key_count, Access access);
+/* Over the table's index. It takes no row locks. */
+extern RowScan *table_scan(Table *table, ScanKey keys, int key_count, Access access);
 
 /* Over the rows whose primary key starts with this value. */
-extern Scan *table_scan_prefix(Table *table, Datum first, Access access);
+extern RowScan *table_scan_prefix(Table *table, Datum first, Access access);
 
 /* Over a range of blocks, in physical order. */
-extern Scan *table_scan_blocks(Table *table, BlockNumber first, BlockNumber count);
+extern RowScan *table_scan_blocks(Table *table, BlockNumber first, BlockNumber count);
 extern BlockNumber table_block_count(Table *table);
 
-extern void scan_backward(Scan *scan);
-extern bool scan_next(Scan *scan, void *row);
-extern void scan_end(Scan *scan);
+extern void scan_backward(RowScan *scan);
+extern bool scan_next(RowScan *scan, void *row);
+extern void scan_end(RowScan *scan);
 
 #endif

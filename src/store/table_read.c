@@ -15,7 +15,7 @@
 #include "base/compat.h"
 #include "store/table_cache.h"
 
-struct Scan
+struct RowScan
 {
     Table *table;
     TableCache *cache;
@@ -33,10 +33,10 @@ struct Scan
  * Only an MVCC snapshot takes predicate locks, which would make serializable callers conflict
  * over dlq's tables. So it is used only where asked for.
  */
-static Scan *
+static RowScan *
 scan_open(Table *table, Access access)
 {
-    Scan *scan = palloc0(sizeof(Scan));
+    RowScan *scan = palloc0(sizeof(RowScan));
 
     scan->table = table;
     scan->relation = table_cache_open(table, AccessShareLock);
@@ -55,26 +55,26 @@ scan_open(Table *table, Access access)
 }
 
 static void
-scan_index(Scan *scan, Oid index, ScanKey keys, int key_count)
+scan_index(RowScan *scan, Oid index, ScanKey keys, int key_count)
 {
     scan->index = index_open(index, AccessShareLock);
     scan->by_index = compat_index_beginscan(scan->relation, scan->index, scan->snapshot, key_count);
     index_rescan(scan->by_index, keys, key_count, NULL, 0);
 }
 
-Scan *
+RowScan *
 table_scan(Table *table, ScanKey keys, int key_count, Access access)
 {
-    Scan *scan = scan_open(table, access);
+    RowScan *scan = scan_open(table, access);
 
     scan_index(scan, scan->cache->scan_index, keys, key_count);
     return scan;
 }
 
-static Scan *
+static RowScan *
 scan_primary_key(Table *table, const Datum *key, bool whole, Access access)
 {
-    Scan *scan = scan_open(table, access);
+    RowScan *scan = scan_open(table, access);
     int count = whole ? scan->cache->key_count : 1;
     ScanKeyData keys[MAX_KEY_COLUMNS];
 
@@ -87,16 +87,16 @@ scan_primary_key(Table *table, const Datum *key, bool whole, Access access)
     return scan;
 }
 
-Scan *
+RowScan *
 table_scan_prefix(Table *table, Datum first, Access access)
 {
     return scan_primary_key(table, &first, false, access);
 }
 
-Scan *
+RowScan *
 table_scan_blocks(Table *table, BlockNumber first, BlockNumber count)
 {
-    Scan *scan = scan_open(table, ACCESS_READ);
+    RowScan *scan = scan_open(table, ACCESS_READ);
     BlockNumber blocks = RelationGetNumberOfBlocks(scan->relation);
 
     if (first >= blocks || count == 0)
@@ -117,13 +117,13 @@ table_block_count(Table *table)
 }
 
 void
-scan_backward(Scan *scan)
+scan_backward(RowScan *scan)
 {
     scan->direction = BackwardScanDirection;
 }
 
 bool
-scan_next(Scan *scan, void *row)
+scan_next(RowScan *scan, void *row)
 {
     CHECK_FOR_INTERRUPTS();
     if (scan->by_index != NULL
@@ -138,7 +138,7 @@ scan_next(Scan *scan, void *row)
 }
 
 void
-scan_end(Scan *scan)
+scan_end(RowScan *scan)
 {
     ExecDropSingleTupleTableSlot(scan->slot);
     if (scan->by_index != NULL)
@@ -159,7 +159,7 @@ find(Table *table, const Datum *key, Access access, void *row)
 {
     for (;;)
     {
-        Scan *scan = scan_primary_key(table, key, true, access);
+        RowScan *scan = scan_primary_key(table, key, true, access);
         bool found = scan_next(scan, row);
         SnapshotData dirty = scan->dirty;
 

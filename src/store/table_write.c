@@ -96,7 +96,8 @@ table_insert_many(Table *table, void *rows, int count)
     for (int i = 0; i < count; i++)
     {
         slots[i] = MakeSingleTupleTableSlot(cache->slot->tts_tupleDescriptor, &TTSOpsHeapTuple);
-        ExecStoreHeapTuple(row_to_tuple(cache, (char *) rows + i * table->row_size), slots[i], true);
+        ExecStoreHeapTuple(row_to_tuple(cache, (char *) rows + i * table->row_size), slots[i],
+                           true);
     }
     heap_multi_insert(relation, slots, count, GetCurrentCommandId(true), 0, NULL);
     for (int i = 0; i < count; i++)
@@ -107,7 +108,8 @@ table_insert_many(Table *table, void *rows, int count)
         ExecDropSingleTupleTableSlot(slots[i]);
         row_to_slot(cache, row);
         for (int j = 0; j < cache->index_count; j++)
-            index_row(cache, &cache->indexes[j], relation, &indexes[j], &row->tid, UNIQUE_CHECK_YES);
+            index_row(cache, &cache->indexes[j], relation, &indexes[j], &row->tid,
+                      UNIQUE_CHECK_YES);
     }
     for (int j = 0; j < cache->index_count; j++)
         if (indexes[j] != NULL)
@@ -154,8 +156,9 @@ table_lock_at(Relation relation, ItemPointer tid, bool wait)
     Buffer buffer;
 
     PreventCommandIfReadOnly("a dlq function that writes");
-    TM_Result result = heap_lock_tuple(relation, &tuple, next_command(), LockTupleExclusive,
-                                       wait ? LockWaitBlock : LockWaitSkip, false, &buffer, &failure);
+    TM_Result result =
+        heap_lock_tuple(relation, &tuple, next_command(), LockTupleExclusive,
+                        wait ? LockWaitBlock : LockWaitSkip, false, &buffer, &failure);
     ReleaseBuffer(buffer);
     return result == TM_Ok ? FOUND_ROW : result == TM_WouldBlock ? FOUND_BUSY : FOUND_NOTHING;
 }
