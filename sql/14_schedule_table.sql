@@ -10,6 +10,7 @@ CREATE TABLE dlq.schedule (
     timezone text NOT NULL,
     payload jsonb NOT NULL
 ) USING heap;
+CREATE UNIQUE INDEX schedule_folded_name ON dlq.schedule (lower(name COLLATE "C"));
 CREATE INDEX schedule_due ON dlq.schedule (next_run_at);
 
 CREATE INDEX cause_unannounced ON dlq.cause (first_seen)

@@ -26,4 +26,3 @@ ALTER TABLE dlq.quarantine SET (
 
 -- Updated in place again and again. Spare room keeps each new version on its page.
 ALTER TABLE dlq.lane_version SET (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.05);
-ALTER TABLE dlq.schedule SET (fillfactor = 70);

@@ -3,9 +3,10 @@
 
 #include "catalog/pg_type_d.h"
 #include "commands/async.h"
+#include "commands/dbcommands.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/json.h"
 
 #include "utils/timestamp.h"
@@ -65,7 +66,7 @@ build_alert(const Queue *queue, const char *kind, const char *contact, const cha
     foreach (cell, fields != NULL ? json_keys(fields) : NIL)
         json_put_value(&builder, lfirst(cell), json_get(fields, lfirst(cell)));
     json_put_text(&builder, "kind", kind);
-    json_put_text(&builder, "database", DatumGetCString(OidFunctionCall0(F_CURRENT_DATABASE)));
+    json_put_text(&builder, "database", get_database_name(MyDatabaseId));
     json_put_text(&builder, "queue", queue->name);
     json_put_text(&builder, "contact", contact);
     json_put_text(&builder, "at", JsonEncodeDateTime(NULL, now, TIMESTAMPTZOID, &utc));
@@ -83,9 +84,7 @@ alert_raise(const Queue *queue, const char *kind, const char *text, Jsonb *field
     const char *line = plain_line(contact ? psprintf("%s Contact: %s.", text, contact) : text);
     Jsonb *alert = build_alert(queue, kind, contact, line, fields);
 
-    ereport(LOG,
-            errmsg("dlq alert in database \"%s\": %s",
-                   DatumGetCString(OidFunctionCall0(F_CURRENT_DATABASE)), line),
+    ereport(LOG, errmsg("dlq alert in database \"%s\": %s", get_database_name(MyDatabaseId), line),
             errhidestmt(true));
 
     const char *notice = json_print(alert);

@@ -31,10 +31,10 @@ static struct
 static void
 raise_for_cause(const Cause *cause, const Queue *queue, const char *kind, const char *headline)
 {
-    Rows rule =
-        query("SELECT contact, remedy FROM dlq.error_rule WHERE queue_id = $1 "
-              "AND (code = $2 OR code IS NULL AND error_class = $3) ORDER BY code NULLS LAST",
-              "iss", cause->queue_id, cause->error_code, cause->error_class);
+    Rows rule = query("SELECT contact, remedy FROM dlq.error_rule WHERE queue_id = $1 "
+                      "AND (lower(code) = lower($2) OR code IS NULL AND error_class = $3) ORDER BY "
+                      "code NULLS LAST",
+                      "iss", cause->queue_id, cause->error_code, cause->error_class);
     const char *contact = NULL;
     const char *remedy = NULL;
     for (uint64 i = 0; i < rule.count; i++)

@@ -39,10 +39,10 @@ static const Field replay_fields[] = {AGED(replay_id, replay_id, FIELD_INT64),
                                       AGED(active, active, FIELD_BOOL),
                                       {0}};
 
-static Table aged_completed = {"completed", completed_fields, sizeof(AgedRow)};
-static Table aged_cases = {"quarantine", case_fields, sizeof(AgedRow)};
-static Table aged_versions = {"lane_version", version_fields, sizeof(AgedRow)};
-static Table aged_replays = {"replay", replay_fields, sizeof(AgedRow)};
+static Table aged_completed = {"completed", completed_fields, sizeof(AgedRow), .partial = true};
+static Table aged_cases = {"quarantine", case_fields, sizeof(AgedRow), .partial = true};
+static Table aged_versions = {"lane_version", version_fields, sizeof(AgedRow), .partial = true};
+static Table aged_replays = {"replay", replay_fields, sizeof(AgedRow), .partial = true};
 
 /* NULL in a copy that is not resumed: a restore may not have brought all of its rows yet. */
 static const Queue *

@@ -46,6 +46,7 @@ typedef struct Table
     size_t row_size;
     const char *index; /* the one that table_scan uses; NULL for the primary key */
     struct TableCache *cache;
+    bool partial; /* it leaves columns out, and is only for reading and deleting */
 } Table;
 
 typedef enum Access

@@ -81,6 +81,8 @@ map_columns(TableCache *cache, const Table *table, TupleDesc descriptor)
             continue;
         while (field->column != NULL && strcmp(field->column, NameStr(column->attname)) != 0)
             field++;
+        if (field->column == NULL && table->partial)
+            continue;
         if (field->column == NULL)
             refuse_layout(table->name, NameStr(column->attname));
         cache->columns[i] = (CachedColumn){field, !column->attnotnull};
