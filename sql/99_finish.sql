@@ -16,7 +16,10 @@ BEGIN
             EXECUTE format('GRANT SELECT ON %s TO PUBLIC', item.name);
             CONTINUE;
         END IF;
-        PERFORM pg_catalog.pg_extension_config_dump(item.name, '');
+        -- A dropped role would be dumped as a number, which may be another role's elsewhere.
+        PERFORM pg_catalog.pg_extension_config_dump(item.name,
+            CASE item.name WHEN 'dlq.power'::regclass
+                THEN 'WHERE role = 0 OR role IN (SELECT oid FROM pg_catalog.pg_roles)' ELSE '' END);
         -- ALTER DEFAULT PRIVILEGES must not open the tables to anyone.
         EXECUTE (
             SELECT format('REVOKE ALL ON %s FROM PUBLIC%s', item.name,

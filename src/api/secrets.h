@@ -5,4 +5,7 @@
 /* From _PG_init. */
 extern void secrets_install_hooks(void);
 
+/* The running statement holds a secret, though its text may not show it. */
+extern void secrets_hide_statement(void);
+
 #endif

@@ -10,10 +10,10 @@
 #include "policy/mask.h"
 #include "store/config.h"
 
-PGDLLEXPORT PG_FUNCTION_INFO_V1(dlq_may_read);
-PGDLLEXPORT PG_FUNCTION_INFO_V1(dlq_readable);
-PGDLLEXPORT PG_FUNCTION_INFO_V1(dlq_mask_json);
-PGDLLEXPORT PG_FUNCTION_INFO_V1(dlq_mask_text);
+PG_FUNCTION_INFO_V1(dlq_may_read);
+PG_FUNCTION_INFO_V1(dlq_readable);
+PG_FUNCTION_INFO_V1(dlq_mask_json);
+PG_FUNCTION_INFO_V1(dlq_mask_text);
 
 static int32
 queue_id_argument(FunctionCallInfo fcinfo)

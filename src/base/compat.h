@@ -8,7 +8,12 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#else
+#define member_can_set_role is_member_of_role
 #endif
+
+/* Later, a worker can be told to pass over the check. */
+#define WORKERS_NEED_LOGIN (PG_VERSION_NUM < 170000)
 
 #if PG_VERSION_NUM >= 160000
 #define compat_heap_update(relation, tid, tuple, command, wait, failure)                           \
