@@ -13,6 +13,7 @@ CREATE TABLE dlq.outbox (
     mode integer,                     -- in a replay: verifying or compensating
     probes integer,                   -- unanswered in a row
     fence bigint,                     -- of the latest lease; kept after it runs out
+    run_at timestamptz,               -- of a blocked job, the due time to come
     step_since timestamptz,           -- the first attempt at this step
     started_at timestamptz,           -- the latest one
     finished_at timestamptz,
@@ -22,6 +23,7 @@ CREATE TABLE dlq.outbox (
     payload_version integer,          -- the correction that payload holds
     suspect boolean,                  -- was running when a worker died
     exhausted boolean,                -- no retry is left, whatever a probe says
+    has_history boolean,              -- has rows in dlq.attempt
     worker text,
     budgets jsonb,                    -- attempts charged to error rules
     progress jsonb,                   -- an array of effects

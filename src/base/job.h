@@ -21,7 +21,7 @@ typedef enum Holder
     HOLDER_NONE,  /* waiting for its action */
     HOLDER_LEASE, /* a pull worker, or a runner in an external SQL step */
     HOLDER_CALL,  /* the dispatcher, over HTTP */
-    HOLDER_LANE   /* behind its ordering key: just arrived if it has a due time, else blocked */
+    HOLDER_LANE   /* blocked behind its ordering key, with no due time */
 } Holder;
 
 /* A track is all the jobs that wait for the same thing: one range of the index outbox_due. */
@@ -29,6 +29,9 @@ typedef enum Holder
 #define track_step(track) ((track) >> 4)
 #define track_holder(track) ((Holder) ((track) >> 2 & 3))
 #define track_action(track) ((Action) (3 & (track)))
+
+/* Replayed jobs run below all live ones. */
+#define REPLAY_PRIORITY PG_INT32_MIN
 
 /* The values are stored. */
 typedef enum JobMode
@@ -78,6 +81,7 @@ typedef struct Job
     pg_uuid_t job_id;
     TimestampTz enqueued_at;
     TimestampTz due_at;
+    TimestampTz run_at;
     int32 queue_id;
     int32 track;
     int32 priority;
@@ -94,6 +98,7 @@ typedef struct Job
     int32 payload_version;
     bool suspect;
     bool exhausted;
+    bool has_history;
     bool cancelled; /* in dlq.completed */
     char *worker;
     Jsonb *budgets;

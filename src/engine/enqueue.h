@@ -16,6 +16,10 @@ typedef struct Message
     int64 version;
 } Message;
 
+/* Refuse a varlena, which may be NULL, that is over its limit (54000), or a key that is empty. */
+extern void enqueue_check_size(const char *what, const void *value, Size limit);
+extern void enqueue_check_key(const char *what, const text *key);
+
 /* The queue must come from config_pin_queue. With a known key, the first job's id comes back. */
 extern pg_uuid_t enqueue_one(const Queue *queue, const Message *message);
 

@@ -130,7 +130,10 @@ static Decision
 go(Job *job, Action action, const Facts *facts)
 {
     job->started_at = facts->now;
-    if (action != ACTION_PROBE && job->attempt++ == 0)
+    if (action == ACTION_PROBE)
+        return (Decision){.verb = VERB_GO};
+    job->fence = 0; /* the job is taken over, so a late success no longer counts */
+    if (job->attempt++ == 0)
         job->step_since = facts->now;
     return (Decision){.verb = VERB_GO};
 }

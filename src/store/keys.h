@@ -26,6 +26,8 @@ extern pg_uuid_t keys_hash_for_scope(const text *scope, const text *key);
  */
 extern bool keys_claim(Key *key, Key *holder);
 
+extern Found keys_get(const pg_uuid_t *hash, Access access, Key *key);
+
 /* When the key lapses, unless its job is still open then. */
 extern TimestampTz keys_lapse_time(const Key *key);
 extern bool keys_is_lapsed(const Key *key, TimestampTz now);

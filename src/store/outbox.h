@@ -2,6 +2,7 @@
 #ifndef DLQ_STORE_OUTBOX_H
 #define DLQ_STORE_OUTBOX_H
 
+#include "shmem/tracks.h"
 #include "store/table.h"
 
 extern Table outbox_table;
@@ -20,6 +21,15 @@ extern bool outbox_take(Job *job, bool remove);
 
 /* Save a change to a job that was only read. False if another transaction got there first. */
 extern bool outbox_try_save(Job *job);
+
+/* A job that a scan gave, and that is left as it was, is found again after this transaction. */
+extern void outbox_give_back(const Job *job);
+
+/* Lets a queue that is held back by its concurrency go on after this transaction. */
+extern void outbox_note_lease_ended(const Job *job);
+
+/* Who works the track's jobs, by today's definitions. */
+extern Route outbox_route(int32 track);
 
 extern Found completed_get(const pg_uuid_t *job_id, Access access, Job *job);
 extern void completed_insert(Job *job, const Queue *queue);

@@ -1,0 +1,127 @@
+/* Ordering keys. */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "base/uuid.h"
+#include "engine/order.h"
+#include "store/lanes.h"
+#include "store/outbox.h"
+
+#define BELLS_AT_ONCE 1000
+#define FIRST_BELL_DELAY 2000
+#define MAX_BELL_DELAY (USECS_PER_SEC / 2)
+
+void
+order_enter(Job *job)
+{
+    pg_uuid_t lane = lanes_lane_of(job);
+    bool returning = job->lane_seq != 0;
+    LaneEntry ahead;
+
+    /* Written first: then the job ahead sees this entry when it leaves, or we see it leaving. */
+    if (!returning)
+        job->lane_seq = lanes_append(&lane, &job->job_id);
+    if (!lanes_before(&lane, job->lane_seq, &ahead))
+        return;
+    job->track = track_of(track_step(job->track), HOLDER_LANE, track_action(job->track));
+    job->run_at = job->due_at;
+    job->due_at = 0;
+    if (returning || TransactionIdIsValid(ahead.row.writer))
+        lanes_ring(&lane);
+}
+
+/* Unblock the first job after seq. False if an open transaction leaves that in doubt. */
+static bool
+advance(const pg_uuid_t *lane, int64 seq)
+{
+    LaneEntry first;
+    Job job;
+
+    if (!lanes_after(lane, seq, &first))
+        return true;
+    if (TransactionIdIsValid(first.row.writer))
+        return false;
+    if (outbox_get(&first.job_id, ACCESS_READ, &job) != FOUND_ROW ||
+        track_holder(job.track) != HOLDER_LANE)
+        return true;
+    job.track = track_of(track_step(job.track), HOLDER_NONE, track_action(job.track));
+    job.due_at = Max(job.run_at, GetCurrentTimestamp());
+    job.run_at = 0;
+    return outbox_try_save(&job);
+}
+
+void
+order_leave(Job *job, const Queue *queue)
+{
+    if (job->lane_seq == 0)
+        return;
+
+    pg_uuid_t lane = lanes_lane_of(job);
+    /* A job that finished was first, so the dead entries before it need no second look. */
+    int64 from = job->finished_at != 0 && track_holder(job->track) != HOLDER_LANE && !job->cancelled
+                     ? job->lane_seq
+                     : 0;
+
+    if (from != 0 && job->version != NO_VERSION)
+        lanes_apply_version(&lane, queue, job->version);
+    lanes_remove(&lane, job->lane_seq);
+    job->lane_seq = 0;
+    if (!advance(&lane, from))
+        lanes_ring(&lane);
+}
+
+int64
+order_applied_version(const Job *job)
+{
+    if (job->version == NO_VERSION || job->ordering_key == NULL)
+        return NO_VERSION;
+
+    pg_uuid_t lane = lanes_lane_of(job);
+    return lanes_applied_version(&lane);
+}
+
+/* Returns how many were answered. It resumes after *last, and stops at the limit. */
+static int
+answer_bells(pg_uuid_t *last, int limit, int *met)
+{
+    RowScan *scan = lanes_scan_bells(last);
+    int answered = 0;
+    Bell bell;
+
+    for (*met = 0; *met < limit && scan_next(scan, &bell); (*met)++)
+    {
+        answered += advance(&bell.lane, 0) && table_try_delete(&bell_table, &bell.row);
+        *last = bell.bell_id;
+    }
+    scan_end(scan);
+    return answered;
+}
+
+bool
+order_answer_all(void)
+{
+    return answer_bells(&(pg_uuid_t){0}, PG_INT32_MAX, &(int){0}) > 0;
+}
+
+TimestampTz
+order_chore(TimestampTz now)
+{
+    static pg_uuid_t last;
+    static int64 delay;
+    bool from_start = !uuid_is_set(&last);
+    int met;
+    int answered = answer_bells(&last, BELLS_AT_ONCE, &met);
+
+    if (met == BELLS_AT_ONCE)
+        return now;
+    last = (pg_uuid_t){0};
+    /* Only a pass from the start that leaves no bell shows that none is left. */
+    if (from_start && answered == met)
+    {
+        delay = 0;
+        return DT_NOEND;
+    }
+    delay = Min(Max(2 * delay, FIRST_BELL_DELAY), MAX_BELL_DELAY);
+    return now + delay;
+}

@@ -1,0 +1,140 @@
+/* Which job a runner was in when it died. */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/fd.h"
+#include "storage/ipc.h"
+
+#include "shmem/shared.h"
+
+/* Base backups leave this directory out. */
+#define FLIGHT_LOG PG_STAT_TMP_DIR "/dlq.running"
+#define FLIGHT_LOG_SIZE (MAX_WORKERS * sizeof(Casualty))
+
+static volatile Casualty *own;
+
+static Casualty *
+map_flight_log(void)
+{
+    int file = OpenTransientFile(FLIGHT_LOG, O_RDWR | O_CREAT | PG_BINARY);
+    void *records = MAP_FAILED;
+
+    /* Allocated now, since a write to a hole on a full disk would be a bus error. */
+    if (file >= 0 && (errno = posix_fallocate(file, 0, FLIGHT_LOG_SIZE)) == 0)
+        records = mmap(NULL, FLIGHT_LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (records == MAP_FAILED)
+        ereport(ERROR, errcode_for_file_access(),
+                errmsg("could not map file \"%s\": %m", FLIGHT_LOG));
+    CloseTransientFile(file);
+    return records;
+}
+
+static void
+post(volatile Casualty *record)
+{
+    uint32 count = pg_atomic_read_u32(&shared->casualty_count);
+
+    if (record->blame != BLAME_NONE && count < MAX_CASUALTIES)
+    {
+        shared->casualties[count] = *record;
+        pg_atomic_write_u32(&shared->casualty_count, count + 1);
+    }
+    record->blame = BLAME_NONE;
+}
+
+void
+casualty_recover(void)
+{
+    if (shared->flight_log_read)
+        return;
+
+    Casualty *records = map_flight_log();
+    shared_lock(LW_EXCLUSIVE);
+    for (int i = 0; i < MAX_WORKERS; i++)
+        post(&records[i]);
+    shared->flight_log_read = true;
+    shared_unlock();
+    munmap(records, FLIGHT_LOG_SIZE);
+}
+
+/* This runs before the transaction aborts, so no other runner can have taken the job yet. */
+static void
+on_runner_exit(int code, Datum unused)
+{
+    if (own->blame == BLAME_NONE)
+        return;
+    LWLockReleaseAll();
+    shared_lock(LW_EXCLUSIVE);
+    post(own);
+    shared_unlock();
+}
+
+void
+casualty_attach(int slot, Oid owner)
+{
+    own = &map_flight_log()[slot];
+    *own = (Casualty){.database = MyDatabaseId, .owner = owner};
+    before_shmem_exit(on_runner_exit, 0);
+}
+
+void
+casualty_enter(const pg_uuid_t *job_id, int32 track, Blame blame)
+{
+    own->job_id = *job_id;
+    own->track = track;
+    own->blame = blame;
+}
+
+void
+casualty_blame(Blame blame)
+{
+    if (own->blame != BLAME_NONE)
+        own->blame = blame;
+}
+
+void
+casualty_leave(void)
+{
+    own->blame = BLAME_NONE;
+}
+
+static Casualty *
+first_of_owner(void)
+{
+    for (uint32 i = 0; i < pg_atomic_read_u32(&shared->casualty_count); i++)
+        if (shared->casualties[i].database == MyDatabaseId &&
+            shared->casualties[i].owner == own->owner)
+            return &shared->casualties[i];
+    return NULL;
+}
+
+bool
+casualty_next(Casualty *casualty)
+{
+    if (pg_atomic_read_u32(&shared->casualty_count) == 0)
+        return false;
+    shared_lock(LW_SHARED);
+    const Casualty *first = first_of_owner();
+    if (first != NULL)
+        *casualty = *first;
+    shared_unlock();
+    return first != NULL;
+}
+
+void
+casualty_forget(const Casualty *casualty)
+{
+    shared_lock(LW_EXCLUSIVE);
+    for (uint32 i = 0; i < pg_atomic_read_u32(&shared->casualty_count); i++)
+        if (memcmp(&shared->casualties[i], casualty, sizeof(Casualty)) == 0)
+        {
+            shared->casualties[i] =
+                shared->casualties[pg_atomic_sub_fetch_u32(&shared->casualty_count, 1)];
+            break;
+        }
+    shared_unlock();
+}
