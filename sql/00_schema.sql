@@ -16,10 +16,8 @@ END $$;
 COMMENT ON SCHEMA dlq IS 'Views and types of the dlq extension. Its tables are private.';
 GRANT USAGE ON SCHEMA dlq TO PUBLIC;
 
-CREATE FUNCTION dlq.installing() RETURNS void AS 'MODULE_PATHNAME', 'dlq_installing' LANGUAGE c;
-COMMENT ON FUNCTION dlq.installing IS 'Internal: checks that the library is preloaded.';
-SELECT dlq.installing();
-DROP FUNCTION dlq.installing();
+-- Refuses, with the commands to run, unless the library is preloaded.
+LOAD 'MODULE_PATHNAME';
 
 CREATE TYPE dlq.job AS (
     job_id uuid,

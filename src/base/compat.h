@@ -16,17 +16,23 @@
 #define WORKERS_NEED_LOGIN (PG_VERSION_NUM < 170000)
 
 #if PG_VERSION_NUM >= 160000
+#define compat_owns_database(database, role) object_ownercheck(DatabaseRelationId, database, role)
+#define compat_function_aclcheck(function, role, mode) object_aclcheck(ProcedureRelationId, function, role, mode)
 #define compat_heap_update(relation, tid, tuple, command, wait, failure)                           \
     heap_update(relation, tid, tuple, command, InvalidSnapshot, wait, failure,                     \
                 &(LockTupleMode){0}, &(TU_UpdateIndexes){0})
 #else
+#define compat_owns_database(database, role) pg_database_ownercheck(database, role)
+#define compat_function_aclcheck(function, role, mode) pg_proc_aclcheck(function, role, mode)
 #define compat_heap_update(relation, tid, tuple, command, wait, failure)                           \
     heap_update(relation, tid, tuple, command, InvalidSnapshot, wait, failure, &(LockTupleMode){0})
 #endif
 
 #if PG_VERSION_NUM >= 170000
 #define compat_index_insert_cleanup(index, info) index_insert_cleanup(index, info)
+#define COMPAT_BYPASS_LOGIN BGWORKER_BYPASS_ROLELOGINCHECK
 #else
+#define COMPAT_BYPASS_LOGIN 0
 #define compat_index_insert_cleanup(index, info) ((void) 0)
 #endif
 

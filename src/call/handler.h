@@ -14,7 +14,10 @@
  */
 extern Jsonb *handler_call(const Intent *intent);
 
-/* The same in a subtransaction of its own, with errors caught. A failure rolls it back. */
+/* Do work in a subtransaction. If it throws, that is rolled back, and the error returned. */
+extern ErrorData *handler_protect(void (*work)(void *), void *argument);
+
+/* handler_call in a subtransaction of its own, with errors caught. A failure rolls it back. */
 extern void handler_try(const Intent *intent, Outcome *outcome);
 
 /* Describe the error that handler_call threw. */

@@ -10,6 +10,11 @@ extern void watchdog_install(void (*on_kill)(void));
 /* Cancel at the deadline. Code that goes on catching cancels ends the process. */
 extern void watchdog_arm(TimestampTz now, TimestampTz deadline);
 
+extern bool watchdog_has_fired(void);
+
+/* No more cancels, but it is still known whether it fired. */
+extern void watchdog_stop(void);
+
 /* Clears a late cancel. True if the deadline had passed. */
 extern bool watchdog_disarm(void);
 

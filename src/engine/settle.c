@@ -19,6 +19,15 @@ settle_facts(const Job *job, TimestampTz now)
     return (Facts){.now = now, .applied_version = order_applied_version(job)};
 }
 
+bool
+settle_will_finish(const Job *job, const Step *step)
+{
+    for (int i = step->index + 1; i < step->queue->step_count; i++)
+        if (!step->queue->steps[i].dropped)
+            return false;
+    return track_action(job->track) == ACTION_RUN;
+}
+
 static void
 retire(Job *job, const Queue *queue)
 {
@@ -131,6 +140,19 @@ settle_crash(Job *job, const Step *step, const char *message, TimestampTz now)
                                    .effect_unknown = track_holder(job->track) != HOLDER_NONE}};
 
     settle_outcome(job, step, &outcome, now);
+}
+
+void
+settle_release(Job *job, const Step *step, TimestampTz now)
+{
+    if (step->queue->concurrency > 0)
+        outbox_note_lease_ended(job);
+    job->track = track_of(step->id, HOLDER_NONE, track_action(job->track));
+    job->due_at = now;
+    job->attempt--;
+    job->fence = 0;
+    job->worker = NULL;
+    outbox_save(job);
 }
 
 bool

@@ -6,6 +6,9 @@
 
 extern Facts settle_facts(const Job *job, TimestampTz now);
 
+/* Would a success take the job out of the outbox? Only a hint, for outbox_take. */
+extern bool settle_will_finish(const Job *job, const Step *step);
+
 /* Write any decision but VERB_GO to the tables. */
 extern void settle_apply(Job *job, const Step *step, Decision decision);
 
@@ -17,6 +20,9 @@ extern void settle_outcome(Job *job, const Step *step, Outcome *outcome, Timesta
 
 /* Whoever had the job is gone, and it is not known how far they got. */
 extern void settle_crash(Job *job, const Step *step, const char *message, TimestampTz now);
+
+/* The lease is given up before its action began, so no attempt is spent. */
+extern void settle_release(Job *job, const Step *step, TimestampTz now);
 
 /* False, with nothing changed, unless the job is waiting. */
 extern bool settle_cancel(Job *job, const Step *step, const char *reason);

@@ -86,6 +86,7 @@ casualty_enter(const pg_uuid_t *job_id, int32 track, Blame blame)
 {
     own->job_id = *job_id;
     own->track = track;
+    own->leased = track_holder(track) == HOLDER_LEASE;
     own->blame = blame;
 }
 
@@ -130,7 +131,7 @@ casualty_forget(const Casualty *casualty)
 {
     shared_lock(LW_EXCLUSIVE);
     for (uint32 i = 0; i < pg_atomic_read_u32(&shared->casualty_count); i++)
-        if (memcmp(&shared->casualties[i], casualty, sizeof(Casualty)) == 0)
+        if (memcmp(&shared->casualties[i].job_id, &casualty->job_id, UUID_LEN) == 0)
         {
             shared->casualties[i] =
                 shared->casualties[pg_atomic_sub_fetch_u32(&shared->casualty_count, 1)];

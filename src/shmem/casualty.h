@@ -21,6 +21,7 @@ typedef struct Casualty
     Oid database;
     Oid owner;
     int32 track;
+    bool leased;
     pg_uuid_t job_id;
 } Casualty;
 

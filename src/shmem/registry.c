@@ -35,6 +35,10 @@ note_start(const Worker *worker, TimestampTz now)
             database->not_before = after_failed_start(&database->failed_starts, now);
         return;
     }
+    /* Its casualties no longer call for a runner of their own. */
+    for (uint32 i = 0; !worker->ready && i < pg_atomic_read_u32(&shared->casualty_count); i++)
+        if (shared->casualties[i].owner == worker->owner)
+            shared->casualties[i].leased = false;
     dlist_foreach(iterator, &database->tracks)
     {
         Track *track = dlist_container(Track, node, iterator.cur);
@@ -65,9 +69,9 @@ on_worker_exit(int code, Datum unused)
     if (database != NULL && !OidIsValid(worker->owner))
     {
         database->served_at = now;
-        /* It may have died with calls in flight, which the next one must settle. */
-        if (code != 0 && worker->ready)
-            database->chores[CHORE_SWEEP] = 0;
+        /* It may have died in a chore, or with calls in flight. */
+        if (code != 0)
+            memset(database->chores, 0, sizeof(database->chores));
     }
     *shared_own_slot = (Slot){.worker.serial = worker->serial};
     if (shared->launcher_latch != NULL)
@@ -202,6 +206,16 @@ registry_take_chore(Chore chore, TimestampTz now)
     }
     shared_unlock();
     return due;
+}
+
+void
+registry_end_chore(Chore chore, TimestampTz next)
+{
+    shared_lock(LW_EXCLUSIVE);
+    Database *database = shared_find_database(MyDatabaseId);
+    if (database != NULL)
+        shared_set_chore(database, chore, next);
+    shared_unlock();
 }
 
 WorkerStatus

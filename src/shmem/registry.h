@@ -26,7 +26,8 @@ typedef struct Demand
 {
     Oid database;
     Oid owner;
-    TimestampTz since;
+    TimestampTz since; /* when it was last served, or fell due if that is later */
+    TimestampTz due;
 } Demand;
 
 typedef struct Survey
@@ -64,12 +65,12 @@ extern uint32 registry_generation(Oid database);
 /* The due track that was served longest ago. With none, 0: sleep until *wake_at or a wake-up. */
 extern int32 registry_next_track(TimestampTz now, TimestampTz *wake_at);
 
-/* Is the chore due? Then it is the caller's to run, and to set again with wakeup_chore. */
+/* Is the chore due? Then it is the caller's to run, and to end with the next time for it. */
 extern bool registry_take_chore(Chore chore, TimestampTz now);
+extern void registry_end_chore(Chore chore, TimestampTz next);
 
 /* Keep a database free of workers, for a statement that they would block. Returns their pids. */
 extern void registry_hold(Oid database, int change);
 extern List *registry_evict(Oid database, bool urgent);
-extern void registry_revisit(void);
 
 #endif

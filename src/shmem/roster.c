@@ -79,16 +79,6 @@ registry_visit(List *databases, TimestampTz now)
     shared_unlock();
 }
 
-void
-registry_revisit(void)
-{
-    shared_lock(LW_EXCLUSIVE);
-    shared->visit_all_at = 0;
-    if (shared->launcher_latch != NULL)
-        SetLatch(shared->launcher_latch);
-    shared_unlock();
-}
-
 static void
 add_demand(Survey *survey, Demand demand, TimestampTz due, TimestampTz now)
 {
@@ -98,6 +88,7 @@ add_demand(Survey *survey, Demand demand, TimestampTz due, TimestampTz now)
         return;
     }
     demand.since = Max(demand.since, due);
+    demand.due = Max(due, 0);
     for (int i = list_length(survey->demands) - 1; i >= 0; i--)
     {
         Demand *known = list_nth(survey->demands, i);
@@ -107,6 +98,7 @@ add_demand(Survey *survey, Demand demand, TimestampTz due, TimestampTz now)
         if (known->owner == demand.owner)
         {
             known->since = Min(known->since, demand.since);
+            known->due = Min(known->due, demand.due);
             return;
         }
     }
@@ -131,6 +123,10 @@ survey_database(Survey *survey, Database *database, TimestampTz now)
             add_demand(survey, (Demand){database->oid, track->route.owner, track->served_at},
                        track_due_time(track), now);
     }
+    /* A dead runner's lease is not left to run out. */
+    for (uint32 i = 0; i < pg_atomic_read_u32(&shared->casualty_count); i++)
+        if (shared->casualties[i].database == database->oid && shared->casualties[i].leased)
+            add_demand(survey, (Demand){database->oid, shared->casualties[i].owner}, 0, now);
     add_demand(survey, (Demand){database->oid, InvalidOid, database->served_at},
                Max(dispatcher_due, database->not_before), now);
 }

@@ -7,6 +7,7 @@
 #define DLQ_STORE_TABLE_H
 
 #include "access/skey.h"
+#include "access/transam.h"
 #include "storage/block.h"
 
 #include "base/job.h"

@@ -5,6 +5,6 @@
 #include "datatype/timestamp.h"
 
 /* Run the chores that are due, each in a transaction of its own. True if any ran. */
-extern bool chores_run_due(void);
+extern bool chores_run_due(TimestampTz now);
 
 #endif

@@ -1,0 +1,297 @@
+/*
+ * Running many transactional steps in one transaction.
+ *
+ * Jobs run in groups, each in one subtransaction. A group is a single job until the step has had
+ * a long run of successes; when a larger group fails, its other jobs run again at no cost in
+ * attempts. A job that is slow or waits for a lock beside others is cancelled and run alone, so
+ * that it cannot keep their locks from the application.
+ */
+#include "postgres.h"
+
+#include "storage/proc.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "call/guard.h"
+#include "call/handler.h"
+#include "call/watchdog.h"
+#include "engine/claim.h"
+#include "engine/intent.h"
+#include "engine/settle.h"
+#include "shmem/casualty.h"
+#include "shmem/locks.h"
+#include "store/config.h"
+#include "store/outbox.h"
+#include "worker/batch.h"
+#include "worker/worker.h"
+
+#define MAX_BATCH 1024
+#define MAX_GROUP 128
+#define SUCCESSES_FOR_EACH_IN_GROUP 32
+#define BATCH_TIME 10000
+#define SHARED_JOB_TIME 100000
+
+/* Past PGPROC_MAX_CACHED_SUBXIDS, every snapshot in the cluster gets slower. */
+#define MAX_SUBTRANSACTIONS (PGPROC_MAX_CACHED_SUBXIDS - 4)
+
+/* What this runner has learnt about a track. */
+typedef struct Pace
+{
+    int32 track;
+    int size;
+    int successes; /* in a row */
+    int alone;     /* jobs still to run singly, after a failed commit */
+} Pace;
+
+typedef struct Batch
+{
+    const Step *step;
+    Action action;
+    Pace *pace;
+    Job *jobs; /* as they were read; each attempt works on a copy */
+    int count;
+    int next;
+    int group_end;
+    bool over;
+    TimestampTz now;
+    TimestampTz ends_at;
+    MemoryContext job_memory;
+    Intent intent;   /* of the handler that is running */
+    bool in_handler;
+} Batch;
+
+static Pace paces[256];
+static volatile bool has_full_time;
+
+/* The batch in progress, for when its commit fails. */
+static struct
+{
+    Pace *pace;
+    int count;
+    pg_uuid_t first;
+} latest;
+
+bool
+batch_is_overdue(void)
+{
+    return has_full_time;
+}
+
+static void
+arm_for(const Batch *batch)
+{
+    int64 shared_time = Min(SHARED_JOB_TIME, DeadlockTimeout * INT64CONST(1000) / 4);
+
+    has_full_time = batch->count == 1 || batch->step->timeout <= shared_time;
+    watchdog_arm(batch->now, batch->now + (has_full_time ? batch->step->timeout : shared_time));
+}
+
+static bool
+begin_job(Batch *batch, Job *job, int index)
+{
+    *job = batch->jobs[index];
+    return outbox_take(job, settle_will_finish(job, batch->step)) &&
+           settle_start(job, batch->step, batch->now);
+}
+
+static void
+run_job(Batch *batch)
+{
+    Outcome outcome = {0};
+    Job job;
+
+    if (!begin_job(batch, &job, batch->next))
+        return;
+    intent_of_job(&job, batch->step, batch->action, &batch->intent);
+    casualty_enter(&job.job_id, job.track, job.suspect ? BLAME_CRASH : BLAME_SUSPICION);
+    batch->in_handler = true;
+    arm_for(batch);
+    outcome.result = handler_call(&batch->intent);
+    watchdog_disarm();
+    batch->in_handler = false;
+    casualty_leave();
+    batch->now = GetCurrentTimestamp();
+    settle_outcome(&job, batch->step, &outcome, batch->now);
+    batch->pace->successes = Min(batch->pace->successes + 1, MAX_GROUP * SUCCESSES_FOR_EACH_IN_GROUP);
+}
+
+/* used is how many subtransaction ids the last job took, as a guess at the next. */
+static void
+check_limits(Batch *batch, int used)
+{
+    batch->over |= batch->now > batch->ends_at || guard_session_is_dirty() ||
+                   MyProc->subxidStatus.count + used >= MAX_SUBTRANSACTIONS ||
+                   (batch->next < batch->count && batch->jobs[batch->next].suspect);
+}
+
+static void
+run_group(void *argument)
+{
+    Batch *batch = argument;
+    MemoryContext caller = MemoryContextSwitchTo(batch->job_memory);
+
+    while (batch->next < batch->group_end && !batch->over)
+    {
+        int before = MyProc->subxidStatus.count;
+
+        MemoryContextReset(batch->job_memory);
+        run_job(batch);
+        batch->next++;
+        check_limits(batch, MyProc->subxidStatus.count - before);
+    }
+    MemoryContextSwitchTo(caller);
+}
+
+/* Its subtransaction is gone, so the job is taken again to record the failure. */
+static void
+charge_next(Batch *batch, Outcome *outcome, TimestampTz started_at)
+{
+    MemoryContext caller = MemoryContextSwitchTo(batch->job_memory);
+    Job job;
+
+    batch->now = started_at;
+    bool taken = begin_job(batch, &job, batch->next++);
+    batch->now = GetCurrentTimestamp();
+    if (taken)
+        settle_outcome(&job, batch->step, outcome, batch->now);
+    check_limits(batch, 1);
+    MemoryContextSwitchTo(caller);
+}
+
+/* Run jobs up to end, or until the batch is over. */
+static void
+run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): the inner call runs singly */
+{
+    while (batch->next < end && !batch->over)
+    {
+        int first = batch->next;
+        int size = Max(batch->pace->successes / SUCCESSES_FOR_EACH_IN_GROUP, 1);
+
+        batch->group_end = Min(first + size, end);
+        ErrorData *error = handler_protect(run_group, batch);
+        if (error == NULL)
+            continue;
+        casualty_leave();
+        if (!batch->in_handler)
+            ReThrowError(error);
+
+        Outcome outcome = {.failed = true};
+        TimestampTz started_at = batch->now;
+        int failed = batch->next;
+
+        handler_describe_error(&batch->intent, error, &outcome.failure);
+        batch->in_handler = false;
+        batch->next = first;
+        batch->pace->successes = 0;
+        if (watchdog_disarm() && !has_full_time)
+        {
+            batch->over = true;
+            batch->pace->alone = failed - first + 1;
+            return;
+        }
+        run_until(batch, failed);
+        batch->pace->successes = 0;
+        if (batch->next == failed && (failed == first || !batch->over))
+            charge_next(batch, &outcome, started_at);
+    }
+}
+
+static void
+adjust_pace(const Batch *batch)
+{
+    Pace *pace = batch->pace;
+
+    if (pace->alone > 0)
+        pace->size = 1;
+    else if (batch->over)
+        pace->size = Max(batch->next, 1);
+    else if (batch->count == pace->size)
+        pace->size = Min(pace->size + pace->size / 2 + 1, MAX_BATCH);
+}
+
+/* A suspect runs alone, and apart from all others, so that the next crash names its cause. */
+static void
+isolate_suspect(Batch *batch, int32 track)
+{
+    Route route = outbox_route(track);
+    Cursor rest = {0};
+
+    while (batch->count > 1)
+    {
+        Mark mark = mark_of_job(&batch->jobs[--batch->count]);
+
+        cursor_add(&rest, &mark);
+    }
+    tracks_put_back(track, &route, &rest);
+    lock_take(LOCK_SUSPECT, 0);
+    worker_commit_durably();
+}
+
+void
+batch_run(const Step *step, Action action)
+{
+    int32 track = track_of(step->id, HOLDER_NONE, action);
+    Pace *pace = &paces[(step->id * ACTION_COUNT + action) % lengthof(paces)];
+    Batch batch = {.step = step, .action = action, .pace = pace};
+
+    if (pace->track != track)
+        *pace = (Pace){.track = track, .size = 1};
+    pace->alone -= pace->alone > 0;
+    batch.jobs = palloc(pace->size * sizeof(Job));
+    batch.count = claim_due(step, action, pace->size, true, GetCurrentTimestamp(), batch.jobs);
+    if (batch.count == 0)
+        return;
+    if (batch.jobs[0].suspect)
+        isolate_suspect(&batch, track);
+    latest.pace = pace;
+    latest.count = batch.count;
+    latest.first = batch.jobs[0].job_id;
+
+    batch.job_memory = AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
+    batch.now = GetCurrentTimestamp();
+    batch.ends_at = batch.now + BATCH_TIME;
+    run_until(&batch, batch.count);
+    for (int i = batch.next; i < batch.count; i++)
+        outbox_give_back(&batch.jobs[i]);
+    adjust_pace(&batch);
+}
+
+static void
+charge_for_commit(void *argument)
+{
+    Outcome outcome = {.failed = true};
+    TimestampTz now = GetCurrentTimestamp();
+    Intent intent;
+    Job job;
+
+    if (outbox_get(&latest.first, ACCESS_TRY_LOCK, &job) != FOUND_ROW ||
+        job.track != latest.pace->track)
+        return;
+
+    const Step *step = config_step(track_step(job.track));
+    if (!settle_start(&job, step, now))
+        return;
+    intent_of_job(&job, step, track_action(job.track), &intent);
+    handler_describe_error(&intent, argument, &outcome.failure);
+    settle_outcome(&job, step, &outcome, now);
+}
+
+void
+batch_ended(ErrorData *error)
+{
+    int count = latest.count;
+
+    latest.count = 0;
+    if (error == NULL || error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+        return;
+    if (count > 1)
+    {
+        latest.pace->alone = count;
+        latest.pace->size = 1;
+        return;
+    }
+    if (count == 1)
+        error = worker_transact(charge_for_commit, error);
+    if (error != NULL)
+        worker_complain(error);
+}
