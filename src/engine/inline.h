@@ -11,6 +11,7 @@ extern int64 inline_run(List *queues, Jsonb *stubs);
 extern bool inline_was_used(void);
 
 /* Call fn as the queue's owner, of which the caller must be a member. */
+extern void inline_require_member(const Queue *queue);
 extern void inline_as_owner(const Queue *queue, void (*fn)(void *), void *arg);
 
 #endif

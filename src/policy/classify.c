@@ -98,6 +98,22 @@ classify_category(int category)
     }
 }
 
+bool
+class_leaves_doubt_as(ErrorClass error_class, const char *effect)
+{
+    char word[sizeof("unknown") + 1] = "";
+    char more;
+
+    if (effect == NULL)
+        return class_leaves_doubt(error_class);
+    if (sscanf(effect, " %8s %c", word, &more) != 1 ||
+        (pg_strcasecmp(word, "absent") != 0 && pg_strcasecmp(word, "unknown") != 0))
+        refuse(ERRCODE_INVALID_PARAMETER_VALUE,
+               "Say 'absent' if nothing happened, or 'unknown'. Report a success with dlq_complete.",
+               "effect must be 'absent' or 'unknown'");
+    return pg_strcasecmp(word, "unknown") == 0;
+}
+
 ErrorClass
 classify_sqlstate(int sqlerrcode)
 {

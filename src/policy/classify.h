@@ -11,6 +11,9 @@ extern bool class_is_retried(ErrorClass error_class);
 /* May an external step that reports this class have had its effect all the same? */
 extern bool class_leaves_doubt(ErrorClass error_class);
 
+/* The same, unless the reporter says "absent" or "unknown". Refuses any other word but NULL. */
+extern bool class_leaves_doubt_as(ErrorClass error_class, const char *effect);
+
 extern ErrorClass classify_sqlstate(int sqlerrcode);
 extern ErrorClass classify_http(int status, bool idempotent); /* CLASS_NONE for 2xx */
 extern bool classify_http_is_unknown(int status, bool has_retry_after);

@@ -131,12 +131,27 @@ passed_over(void)
     return false;
 }
 
+static bool
+try_delete(Job *job)
+{
+    /* Deleting would drop toasted values that putting the job back would have to copy. */
+    job->removed = !job->row.toasted && table_try_delete(&outbox_table, &job->row);
+    return job->removed;
+}
+
+bool
+outbox_try_remove(Job *job)
+{
+    Mark mark = mark_of_job(job);
+
+    cursor_add(&note_for(job)->on_abort, &mark);
+    return try_delete(job);
+}
+
 bool
 outbox_take(Job *job, bool remove)
 {
-    /* Deleting would drop toasted values that putting the job back would have to copy. */
-    job->removed = remove && !job->row.toasted && table_try_delete(&outbox_table, &job->row);
-    if (job->removed)
+    if (remove && try_delete(job))
         return true;
 
     Found found = table_try_lock(&outbox_table, &job->row);

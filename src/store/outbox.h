@@ -19,6 +19,9 @@ extern void outbox_remove(Job *job);
 /* Lock a job that a scan gave, or with remove, delete it at once. False if it is not to be had. */
 extern bool outbox_take(Job *job, bool remove);
 
+/* The same removal, for a job that was read by its id. False if it is to be locked instead. */
+extern bool outbox_try_remove(Job *job);
+
 /* Save a change to a job that was only read. False if another transaction got there first. */
 extern bool outbox_try_save(Job *job);
 
