@@ -50,7 +50,8 @@ dlq_once(PG_FUNCTION_ARGS)
         PG_RETURN_BOOL(true);
     if (params != NULL && uuid_is_set(&holder.fingerprint) &&
         !uuid_same(&holder.fingerprint, &key.fingerprint))
-        refuse(ERRCODE_DLQ_CONFLICT, "Send the same params again, or use a new key for a new intent.",
+        refuse(ERRCODE_DLQ_CONFLICT,
+               "Send the same params again, or use a new key for a new intent.",
                "this key was already used with other params");
     PG_RETURN_BOOL(false);
 }

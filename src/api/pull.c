@@ -87,7 +87,8 @@ complete_case(const Lease *lease, Jsonb *result)
 {
     Case kase;
 
-    if (cases_get(&lease->job_id, ACCESS_READ, &kase) != FOUND_ROW || kase.job.fence != lease->fence)
+    if (cases_get(&lease->job_id, ACCESS_READ, &kase) != FOUND_ROW ||
+        kase.job.fence != lease->fence)
         return false;
     rights_require(config_queue_by_id(kase.job.queue_id), POWER_WORK);
     return cases_get(&lease->job_id, ACCESS_LOCK, &kase) == FOUND_ROW &&
@@ -111,7 +112,8 @@ complete(const Lease *lease, Jsonb *result, TimestampTz now)
         return true;
     ereport(LOG, errcode(ERRCODE_DLQ_LEASE_LOST), errhidestmt(true), errhidecontext(true),
             errmsg("dlq: possible duplicate effect: job %s was completed under a lease that is no "
-                   "longer held", uuid_print(&lease->job_id)));
+                   "longer held",
+                   uuid_print(&lease->job_id)));
     return false;
 }
 
@@ -119,7 +121,8 @@ complete(const Lease *lease, Jsonb *result, TimestampTz now)
 static int64
 complete_all(List *tokens)
 {
-    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(memory);
     TimestampTz now = GetCurrentTimestamp();
     int64 completed = 0;
@@ -163,13 +166,14 @@ Datum
 dlq_fail(PG_FUNCTION_ARGS)
 {
     ErrorClass error_class = class_parse(args_required_string(fcinfo, 1, "error_class"));
-    Outcome outcome = {.failed = true,
-                       .failure = {.error_class = error_class,
-                                   .message = args_required_string(fcinfo, 2, "message"),
-                                   .code = args_string(fcinfo, 3),
-                                   .detail = args_string(fcinfo, 4),
-                                   .retry_after = args_duration(fcinfo, 5, "retry_after"),
-                                   .effect_unknown = class_leaves_doubt_as(error_class, args_string(fcinfo, 6))}};
+    Outcome outcome = {
+        .failed = true,
+        .failure = {.error_class = error_class,
+                    .message = args_required_string(fcinfo, 2, "message"),
+                    .code = args_string(fcinfo, 3),
+                    .detail = args_string(fcinfo, 4),
+                    .retry_after = args_duration(fcinfo, 5, "retry_after"),
+                    .effect_unknown = class_leaves_doubt_as(error_class, args_string(fcinfo, 6))}};
     Job job;
     const Step *step = take_held(fcinfo, &job);
 
@@ -183,8 +187,9 @@ lease_argument(FunctionCallInfo fcinfo, int n, const char *name)
     int64 duration = args_duration(fcinfo, n, name);
 
     if (duration == 0 && !PG_ARGISNULL(n))
-        refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Give the time that the work may take, such as '30s'.",
-               "%s must be more than zero", name);
+        refuse(ERRCODE_INVALID_PARAMETER_VALUE,
+               "Give the time that the work may take, such as '30s'.", "%s must be more than zero",
+               name);
     return duration;
 }
 
@@ -225,11 +230,13 @@ check_steps(const Pull *pull, const Queue *queue, bool may_roll_back)
             continue;
         pulled++;
         if (may_roll_back && !step->idempotent)
-            refuse(ERRCODE_ACTIVE_SQL_TRANSACTION,
-                   "Claim in autocommit mode. If this transaction commits before the work starts, "
-                   "pass in_transaction => true.",
-                   "step \"%s\" cannot be claimed inside a transaction block: a rollback would erase "
-                   "the record that it started", step->name);
+            refuse(
+                ERRCODE_ACTIVE_SQL_TRANSACTION,
+                "Claim in autocommit mode. If this transaction commits before the work starts, "
+                "pass in_transaction => true.",
+                "step \"%s\" cannot be claimed inside a transaction block: a rollback would erase "
+                "the record that it started",
+                step->name);
     }
     if (pulled == 0)
         refuse(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -274,7 +281,8 @@ dlq_claim(PG_FUNCTION_ARGS)
     if (pull.max_jobs == 0 || pull_claim(&pull) == 0)
         return (Datum) 0;
 
-    /* The worker acts on these rows, so the record of that must be as durable as the server allows. */
+    /* The worker acts on these rows, so the record of that must be as durable as the server allows.
+     */
     if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
         set_config_option("synchronous_commit", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
                           true, 0, false);

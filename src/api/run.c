@@ -66,8 +66,8 @@ dlq_run(PG_FUNCTION_ARGS)
     Jsonb *stubs = args_json(fcinfo, 1);
 
     if (guard_is_on())
-        refuse(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "Enqueue the job, and let a worker run it.",
-               "dlq_run cannot be called from a step");
+        refuse(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+               "Enqueue the job, and let a worker run it.", "dlq_run cannot be called from a step");
     check_stubs(stubs, queues);
     PG_RETURN_INT64(queues != NIL ? inline_run(queues, stubs) : 0);
 }

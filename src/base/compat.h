@@ -17,7 +17,8 @@
 
 #if PG_VERSION_NUM >= 160000
 #define compat_owns_database(database, role) object_ownercheck(DatabaseRelationId, database, role)
-#define compat_function_aclcheck(function, role, mode) object_aclcheck(ProcedureRelationId, function, role, mode)
+#define compat_function_aclcheck(function, role, mode)                                             \
+    object_aclcheck(ProcedureRelationId, function, role, mode)
 #define compat_heap_update(relation, tid, tuple, command, wait, failure)                           \
     heap_update(relation, tid, tuple, command, InvalidSnapshot, wait, failure,                     \
                 &(LockTupleMode){0}, &(TU_UpdateIndexes){0})

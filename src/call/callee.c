@@ -37,7 +37,7 @@ forget_callees(void *unused)
 static FuncExpr *
 call_expression(Oid function, Oid result_type, Oid argument_type, Datum argument)
 {
-    Const *value = makeConst(argument_type, -1, InvalidOid, -1, argument, false, false);
+    Const *value = makeConst(argument_type, -1, InvalidOid, -1, argument, argument == 0, false);
 
     return makeFuncExpr(function, result_type, list_make1(value), InvalidOid, InvalidOid,
                         COERCE_EXPLICIT_CALL);
@@ -46,7 +46,8 @@ call_expression(Oid function, Oid result_type, Oid argument_type, Datum argument
 static Callee *
 look_up(const Target *target)
 {
-    Oid oid = DatumGetObjectId(DirectFunctionCall1(regprocedurein, CStringGetDatum(target->function)));
+    Oid oid =
+        DatumGetObjectId(DirectFunctionCall1(regprocedurein, CStringGetDatum(target->function)));
     Callee *callee = palloc0(sizeof(Callee));
     Oid *argument_types;
     int argument_count;
@@ -110,7 +111,8 @@ callee_version(Callee *callee)
     HeapTuple tuple;
 
     if (callee->version != NULL ||
-        !HeapTupleIsValid(tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(callee->function.fn_oid))))
+        !HeapTupleIsValid(tuple =
+                              SearchSysCache1(PROCOID, ObjectIdGetDatum(callee->function.fn_oid))))
         return callee->version;
     digest_begin();
     for (size_t i = 0; i < lengthof(parts); i++)
@@ -168,7 +170,8 @@ callee_collect(Callee *callee, Datum argument)
 
     Tuplestorestate *rows = ExecMakeTableFunctionResult(
         ExecInitTableFunctionResult((Expr *) call, context, NULL), context,
-        AllocSetContextCreate(CurrentMemoryContext, "dlq probe", ALLOCSET_SMALL_SIZES), shape, false);
+        AllocSetContextCreate(CurrentMemoryContext, "dlq probe", ALLOCSET_SMALL_SIZES), shape,
+        false);
     TupleTableSlot *slot = MakeSingleTupleTableSlot(shape, &TTSOpsMinimalTuple);
 
     json_open_array(&records, NULL);
@@ -178,7 +181,8 @@ callee_collect(Callee *callee, Datum argument)
         Datum value = slot_getattr(slot, 1, &is_null);
 
         if (!is_null)
-            json_put_json(&records, NULL, DatumGetJsonbPCopy(JsonbPGetDatum(as_json(callee, value))));
+            json_put_json(&records, NULL,
+                          DatumGetJsonbPCopy(JsonbPGetDatum(as_json(callee, value))));
     }
     json_close_array(&records);
     ExecDropSingleTupleTableSlot(slot);

@@ -41,7 +41,8 @@ refuse_escape(const char *what, const char *name)
     refuse(ERRCODE_FEATURE_NOT_SUPPORTED,
            "Mark the step with dlq_define_step(..., external => true), and dlq will not repeat it "
            "by accident.",
-           "a step that is not external must not use %s \"%s\": no rollback would undo it", what, name);
+           "a step that is not external must not use %s \"%s\": no rollback would undo it", what,
+           name);
 }
 
 static bool
@@ -84,7 +85,8 @@ can_escape(Oid function)
 static bool
 needs_function_hook(Oid function)
 {
-    return (next_needs_hook != NULL && next_needs_hook(function)) || (in_use && can_escape(function));
+    return (next_needs_hook != NULL && next_needs_hook(function)) ||
+           (in_use && can_escape(function));
 }
 
 /* This hook sees triggers, and calls that PL/pgSQL has cached. */

@@ -20,6 +20,6 @@ extern void guard_see_utility(Node *statement);
 /* Has a call left something in the session, such as a temporary table or an open cursor? */
 extern bool guard_session_is_dirty(void);
 extern bool guard_session_needs_cleaning(void); /* the same, as last found */
-extern void guard_clean_session(void); /* in a transaction of its own */
+extern void guard_clean_session(void);          /* in a transaction of its own */
 
 #endif

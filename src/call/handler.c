@@ -121,8 +121,9 @@ static Jsonb *
 call_guarded(const Intent *intent)
 {
     Callee *callee = callee_find(&intent->step->targets[intent->action]);
-    Datum argument = callee->argument_type == JSONBOID ? JsonbPGetDatum(intent->payload)
-                                                       : HeapTupleGetDatum(handler_job_tuple(intent));
+    Datum argument = callee->argument_type == JSONBOID
+                         ? JsonbPGetDatum(intent->payload)
+                         : HeapTupleGetDatum(handler_job_tuple(intent));
     Jsonb *result;
 
     CommandCounterIncrement();

@@ -23,7 +23,8 @@ enqueue_check_size(const char *what, const void *value, Size limit)
     if (value != NULL && VARSIZE_ANY_EXHDR(value) > limit)
         refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
                "Keep large data in a table of its own, and pass its id or hash.",
-               "%s is %zu bytes, over the limit of %zu", what, (Size) VARSIZE_ANY_EXHDR(value), limit);
+               "%s is %zu bytes, over the limit of %zu", what, (Size) VARSIZE_ANY_EXHDR(value),
+               limit);
 }
 
 void
@@ -92,10 +93,11 @@ claim_key(const Queue *queue, Job *job)
         return true;
     /* The key is left out of the message: it may hold personal data, and errors are logged. */
     if (uuid_is_set(&holder.fingerprint) && !uuid_same(&holder.fingerprint, &key.fingerprint))
-        ereport(ERROR, errcode(ERRCODE_DLQ_CONFLICT),
-                errmsg("this key was already used in queue \"%s\" with another payload", queue->name),
-                errdetail("It belongs to job %s.", uuid_print(&holder.job_id)),
-                errhint("Send the same payload again, or use a new key for a new intent."));
+        ereport(
+            ERROR, errcode(ERRCODE_DLQ_CONFLICT),
+            errmsg("this key was already used in queue \"%s\" with another payload", queue->name),
+            errdetail("It belongs to job %s.", uuid_print(&holder.job_id)),
+            errhint("Send the same payload again, or use a new key for a new intent."));
     job->job_id = holder.job_id;
     return false;
 }
@@ -128,7 +130,8 @@ enqueue_many(const Queue *queue, Jsonb *payloads, text **keys, pg_uuid_t *ids)
         Size bytes = 0;
         int count = 0;
 
-        for (; next < JB_ROOT_COUNT(payloads) && count < ROWS_AT_ONCE && bytes < BYTES_AT_ONCE; next++)
+        for (; next < JB_ROOT_COUNT(payloads) && count < ROWS_AT_ONCE && bytes < BYTES_AT_ONCE;
+             next++)
         {
             Message message = {.payload = json_element(payloads, next),
                                .key = keys != NULL ? keys[next] : NULL};

@@ -70,7 +70,8 @@ call_handler(void *argument)
     handler_try(&call->intent, &call->outcome);
 }
 
-/* Carry out the job's next action. False if it is not for us, or is an external one with no stub. */
+/* Carry out the job's next action. False if it is not for us, or is an external one with no stub.
+ */
 static bool
 take_step(Job *job, Jsonb *stubs, TimestampTz now)
 {
@@ -129,7 +130,8 @@ work_on(const pg_uuid_t *job_id, Jsonb *stubs)
 static int64
 work_track(int32 track, Jsonb *stubs)
 {
-    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
     RowScan *scan = due_scan_track(track);
     MemoryContext caller = CurrentMemoryContext;
     List *job_ids = NIL;
@@ -170,7 +172,8 @@ int64
 inline_run(List *queues, Jsonb *stubs)
 {
     static MemoryContextCallback at_end = {.func = forget_use};
-    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "dlq run", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "dlq run", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(memory);
     int64 total = 0;
     ListCell *cell;

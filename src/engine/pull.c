@@ -29,7 +29,8 @@ static int
 claim_step(const Pull *pull, const Step *step, int wanted)
 {
     Job *jobs = palloc(Min(wanted, JOBS_AT_ONCE) * sizeof(Job));
-    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(memory);
     TimestampTz now = GetCurrentTimestamp();
     int claimed = 0;
@@ -43,8 +44,8 @@ claim_step(const Pull *pull, const Step *step, int wanted)
         {
             Intent intent;
 
-            if (!claim_lease(&jobs[i], step, HOLDER_LEASE, pull->lease != 0 ? pull->lease : step->timeout,
-                             pull->worker, now))
+            if (!claim_lease(&jobs[i], step, HOLDER_LEASE,
+                             pull->lease != 0 ? pull->lease : step->timeout, pull->worker, now))
                 continue;
             intent_of_job(&jobs[i], step, ACTION_RUN, &intent);
             intent.fence = jobs[i].fence;
@@ -81,7 +82,8 @@ next_due(const Pull *pull, const Queue *queue)
     for (int i = 0; i < queue->step_count && !queue->paused; i++)
         if (pull_is_wanted(pull, &queue->steps[i]))
         {
-            TimestampTz due = tracks_due_time(track_of(queue->steps[i].id, HOLDER_NONE, ACTION_RUN));
+            TimestampTz due =
+                tracks_due_time(track_of(queue->steps[i].id, HOLDER_NONE, ACTION_RUN));
 
             earliest = Min(earliest, due);
         }
@@ -104,7 +106,8 @@ pull_claim(const Pull *pull)
         /* Listening comes before looking, so that a commit in between is not missed. */
         tracks_listen(queue->id);
         TimestampTz due = next_due(pull, queue);
-        tracks_sleep(queue->id, due <= now ? 0 : TimestampDifferenceMilliseconds(now, Min(due, deadline)));
+        tracks_sleep(queue->id,
+                     due <= now ? 0 : TimestampDifferenceMilliseconds(now, Min(due, deadline)));
         AcceptInvalidationMessages();
     }
     return 0;

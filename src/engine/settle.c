@@ -47,7 +47,8 @@ failure_to_blame(Job *job, const Step *step, const Failure *failure)
 {
     static const Failure doubt = {.error_class = CLASS_CRASH,
                                   .code = "unknown_effect",
-                                  .message = "it is not known whether this step has had its effect"};
+                                  .message =
+                                      "it is not known whether this step has had its effect"};
     Attempt attempt;
 
     if (failure == NULL && cases_last_failure(&job->job_id, &attempt) &&
@@ -67,7 +68,8 @@ apply(Job *job, const Step *step, Decision decision, const Attempt *recorded)
     }
     if (decision.verb == VERB_QUARANTINE)
     {
-        Attempt blamed = recorded != NULL ? *recorded : failure_to_blame(job, step, decision.failure);
+        Attempt blamed =
+            recorded != NULL ? *recorded : failure_to_blame(job, step, decision.failure);
 
         quarantine_enter(job, step, &blamed);
     }

@@ -108,9 +108,10 @@ class_leaves_doubt_as(ErrorClass error_class, const char *effect)
         return class_leaves_doubt(error_class);
     if (sscanf(effect, " %8s %c", word, &more) != 1 ||
         (pg_strcasecmp(word, "absent") != 0 && pg_strcasecmp(word, "unknown") != 0))
-        refuse(ERRCODE_INVALID_PARAMETER_VALUE,
-               "Say 'absent' if nothing happened, or 'unknown'. Report a success with dlq_complete.",
-               "effect must be 'absent' or 'unknown'");
+        refuse(
+            ERRCODE_INVALID_PARAMETER_VALUE,
+            "Say 'absent' if nothing happened, or 'unknown'. Report a success with dlq_complete.",
+            "effect must be 'absent' or 'unknown'");
     return pg_strcasecmp(word, "unknown") == 0;
 }
 

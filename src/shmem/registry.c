@@ -39,7 +39,7 @@ note_start(const Worker *worker, TimestampTz now)
     for (uint32 i = 0; !worker->ready && i < pg_atomic_read_u32(&shared->casualty_count); i++)
         if (shared->casualties[i].owner == worker->owner)
             shared->casualties[i].leased = false;
-    dlist_foreach(iterator, &database->tracks)
+    dlist_foreach (iterator, &database->tracks)
     {
         Track *track = dlist_container(Track, node, iterator.cur);
 
@@ -148,7 +148,7 @@ pick_track(Database *database, const Worker *worker, TimestampTz now, TimestampT
 {
     dlist_mutable_iter iterator;
 
-    dlist_foreach_modify(iterator, &database->tracks)
+    dlist_foreach_modify (iterator, &database->tracks)
     {
         Track *track = dlist_container(Track, node, iterator.cur);
 
@@ -246,7 +246,7 @@ status_live_lag(TimestampTz now)
     shared_lock(LW_SHARED);
     Database *database = shared_find_database(MyDatabaseId);
     if (database != NULL)
-        dlist_foreach(iterator, &database->tracks)
+        dlist_foreach (iterator, &database->tracks)
         {
             const Track *track = dlist_container(Track, node, iterator.cur);
             const Mark *first = &track->cursor.marks[0];

@@ -102,7 +102,8 @@ add_demand(Survey *survey, Demand demand, TimestampTz due, TimestampTz now)
             return;
         }
     }
-    survey->demands = lappend(survey->demands, memcpy(palloc(sizeof(demand)), &demand, sizeof(demand)));
+    survey->demands =
+        lappend(survey->demands, memcpy(palloc(sizeof(demand)), &demand, sizeof(demand)));
 }
 
 static void
@@ -113,7 +114,7 @@ survey_database(Survey *survey, Database *database, TimestampTz now)
 
     for (int i = 0; i < CHORE_COUNT; i++)
         dispatcher_due = Min(dispatcher_due, database->chores[i]);
-    dlist_foreach(iterator, &database->tracks)
+    dlist_foreach (iterator, &database->tracks)
     {
         const Track *track = dlist_container(Track, node, iterator.cur);
 

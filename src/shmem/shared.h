@@ -29,7 +29,7 @@ typedef struct Database
     TimestampTz chores[CHORE_COUNT];
     uint32 sweeps_wanted; /* grows at the start, and when jobs may have come in unannounced */
     uint32 sweeps_done;
-    int holds;  /* statements that need its workers out of the way */
+    int holds; /* statements that need its workers out of the way */
     int failed_starts;
     TimestampTz not_before; /* for its dispatcher, after a failed start */
     TimestampTz served_at;  /* when its last dispatcher left */

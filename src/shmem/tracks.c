@@ -38,7 +38,7 @@ make_room(TimestampTz wake_at)
     {
         if (!OidIsValid(shared->databases[i].oid))
             continue;
-        dlist_foreach(iterator, &shared->databases[i].tracks)
+        dlist_foreach (iterator, &shared->databases[i].tracks)
         {
             Track *track = dlist_container(Track, node, iterator.cur);
 
@@ -81,9 +81,8 @@ track_add(Database *database, int32 id, const Route *route, TimestampTz wake_at)
 Executor
 track_executor(const Track *track)
 {
-    return track->route.generation == shared_generation(track->key.database)
-               ? track->route.executor
-               : EXECUTOR_DISPATCHER;
+    return track->route.generation == shared_generation(track->key.database) ? track->route.executor
+                                                                             : EXECUTOR_DISPATCHER;
 }
 
 TimestampTz
@@ -135,7 +134,7 @@ track_release(Database *database, int32 queue_id)
 {
     dlist_iter iterator;
 
-    dlist_foreach(iterator, &database->tracks)
+    dlist_foreach (iterator, &database->tracks)
     {
         Track *track = dlist_container(Track, node, iterator.cur);
 
@@ -244,7 +243,7 @@ tracks_count_reserved(int32 queue_id)
     shared_lock(LW_SHARED);
     Database *database = shared_find_database(MyDatabaseId);
     if (database != NULL)
-        dlist_foreach(iterator, &database->tracks)
+        dlist_foreach (iterator, &database->tracks)
         {
             Track *track = dlist_container(Track, node, iterator.cur);
 

@@ -88,7 +88,7 @@ announce_definitions(Database *database)
     for (int i = 0; i < CHORE_COUNT; i++)
         shared_set_chore(database, i, 0);
     /* The new definitions may lift whatever held a track back. */
-    dlist_foreach(iterator, &database->tracks)
+    dlist_foreach (iterator, &database->tracks)
     {
         Track *track = dlist_container(Track, node, iterator.cur);
 

@@ -75,7 +75,8 @@ read_priority(Pass *pass, const Mark *mark)
     ScanKeyInit(&keys[1], KEY_PRIORITY, BTEqualStrategyNumber, F_INT4EQ,
                 Int32GetDatum(mark->priority));
     ScanKeyEntryInitialize(&from[0], SK_ROW_MEMBER, KEY_DUE_AT, BTGreaterEqualStrategyNumber,
-                           TIMESTAMPTZOID, InvalidOid, F_TIMESTAMPTZ_CMP, Int64GetDatum(mark->due_at));
+                           TIMESTAMPTZOID, InvalidOid, F_TIMESTAMPTZ_CMP,
+                           Int64GetDatum(mark->due_at));
     ScanKeyEntryInitialize(&from[1], SK_ROW_MEMBER | SK_ROW_END, KEY_ENQUEUED_AT,
                            BTGreaterEqualStrategyNumber, TIMESTAMPTZOID, InvalidOid,
                            F_TIMESTAMPTZ_CMP, Int64GetDatum(mark->enqueued_at));

@@ -14,9 +14,12 @@
 #include "store/outbox.h"
 
 static const Field key_fields[] = {
-    FIELD(Key, hash, FIELD_UUID),        FIELD(Key, at, FIELD_INT64),
-    FIELD(Key, queue_id, FIELD_INT32),   FIELD(Key, fingerprint, FIELD_UUID),
-    FIELD(Key, job_id, FIELD_UUID),      FIELD(Key, result, FIELD_VARLENA),
+    FIELD(Key, hash, FIELD_UUID),
+    FIELD(Key, at, FIELD_INT64),
+    FIELD(Key, queue_id, FIELD_INT32),
+    FIELD(Key, fingerprint, FIELD_UUID),
+    FIELD(Key, job_id, FIELD_UUID),
+    FIELD(Key, result, FIELD_VARLENA),
     {0},
 };
 

@@ -12,7 +12,6 @@
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 
-
 #include "base/compat.h"
 #include "store/table_cache.h"
 

@@ -56,7 +56,7 @@ typedef struct Batch
     TimestampTz now;
     TimestampTz ends_at;
     MemoryContext job_memory;
-    Intent intent;   /* of the handler that is running */
+    Intent intent; /* of the handler that is running */
     bool in_handler;
 } Batch;
 
@@ -112,7 +112,8 @@ run_job(Batch *batch)
     casualty_leave();
     batch->now = GetCurrentTimestamp();
     settle_outcome(&job, batch->step, &outcome, batch->now);
-    batch->pace->successes = Min(batch->pace->successes + 1, MAX_GROUP * SUCCESSES_FOR_EACH_IN_GROUP);
+    batch->pace->successes =
+        Min(batch->pace->successes + 1, MAX_GROUP * SUCCESSES_FOR_EACH_IN_GROUP);
 }
 
 /* used is how many subtransaction ids the last job took, as a guess at the next. */
@@ -247,7 +248,8 @@ batch_run(const Step *step, Action action)
     latest.count = batch.count;
     latest.first = batch.jobs[0].job_id;
 
-    batch.job_memory = AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
+    batch.job_memory =
+        AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
     batch.now = GetCurrentTimestamp();
     batch.ends_at = batch.now + BATCH_TIME;
     run_until(&batch, batch.count);

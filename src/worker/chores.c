@@ -37,9 +37,9 @@ sweep_chore(TimestampTz now)
 }
 
 static TimestampTz (*const chores[CHORE_COUNT])(TimestampTz now) = {
-    [CHORE_SWEEP] = sweep_chore,        [CHORE_BELLS] = order_chore,
-    [CHORE_REPLAYS] = replay_chore,     [CHORE_SCHEDULES] = schedule_chore,
-    [CHORE_ALERTS] = alert_chore,       [CHORE_RETENTION] = retention_chore,
+    [CHORE_SWEEP] = sweep_chore,    [CHORE_BELLS] = order_chore,
+    [CHORE_REPLAYS] = replay_chore, [CHORE_SCHEDULES] = schedule_chore,
+    [CHORE_ALERTS] = alert_chore,   [CHORE_RETENTION] = retention_chore,
 };
 
 typedef struct Round
@@ -53,7 +53,8 @@ run_chore(void *argument)
 {
     Round *round = argument;
 
-    round->next = chores[round->chore] != NULL ? chores[round->chore](GetCurrentTimestamp()) : DT_NOEND;
+    round->next =
+        chores[round->chore] != NULL ? chores[round->chore](GetCurrentTimestamp()) : DT_NOEND;
 }
 
 bool

@@ -47,8 +47,8 @@ static void
 every_second(void)
 {
     seconds_terminating += terminating;
-    if (seconds_terminating > (MyProc->syncRepState == SYNC_REP_WAITING ? SECONDS_FOR_STANDBY
-                                                                        : SECONDS_FOR_CALLS))
+    if (seconds_terminating >
+        (MyProc->syncRepState == SYNC_REP_WAITING ? SECONDS_FOR_STANDBY : SECONDS_FOR_CALLS))
         die(SIGTERM);
 }
 

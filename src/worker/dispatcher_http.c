@@ -120,7 +120,8 @@ calls_lease(const Step *step, Action action, TimestampTz now)
 
     Job *jobs = palloc(room * sizeof(Job));
     int count = claim_due(step, action, room, false, now, jobs);
-    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(memory);
 
     for (int i = 0; i < count; i++, MemoryContextReset(memory))
@@ -164,12 +165,13 @@ calls_settle(void)
     if (dlist_is_empty(&ended))
         return;
 
-    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(memory);
     TimestampTz now = GetCurrentTimestamp();
     dlist_iter iterator;
 
-    dlist_foreach(iterator, &ended)
+    dlist_foreach (iterator, &ended)
     {
         Call *call = dlist_container(Call, node, iterator.cur);
 
@@ -195,14 +197,14 @@ calls_transaction_ended(bool committed)
 {
     dlist_mutable_iter iterator;
 
-    dlist_foreach_modify(iterator, &ended)
+    dlist_foreach_modify (iterator, &ended)
     {
         Call *call = dlist_container(Call, node, iterator.cur);
 
         if (committed && call->settled)
             free_call(call);
     }
-    dlist_foreach_modify(iterator, &leased)
+    dlist_foreach_modify (iterator, &leased)
     {
         Call *call = dlist_container(Call, node, iterator.cur);
 

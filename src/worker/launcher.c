@@ -1,4 +1,5 @@
-/* The launcher: starts a worker wherever work is due, and shares out the slots when they are few. */
+/* The launcher: starts a worker wherever work is due, and shares out the slots when they are few.
+ */
 #include "postgres.h"
 
 #include "access/heapam.h"
@@ -179,7 +180,8 @@ readiness_to_leave(const Survey *survey, const Worker *worker, TimestampTz now)
     if (!OidIsValid(worker->database) || !worker->ready || worker->dismissed_at != 0)
         return 0;
     if (worker->in_calls)
-        return now - worker->started_at > TURN_TIME_IN_CALLS && now - starved_since > TURN_TIME_IN_CALLS;
+        return now - worker->started_at > TURN_TIME_IN_CALLS &&
+               now - starved_since > TURN_TIME_IN_CALLS;
     if (worker->idle)
         return 4;
     if (take_census(survey, &(Demand){worker->database, worker->owner}, now).serving > 1)
@@ -193,7 +195,8 @@ dismiss_one(Survey *survey, bool runner_only, int least_readiness, TimestampTz n
     Worker *chosen = NULL;
     int best = least_readiness;
 
-    for (Worker *worker = survey->workers; worker < survey->workers + survey->worker_count; worker++)
+    for (Worker *worker = survey->workers; worker < survey->workers + survey->worker_count;
+         worker++)
     {
         int readiness = readiness_to_leave(survey, worker, now);
 
@@ -239,7 +242,8 @@ serve_unserved(Survey *survey, TimestampTz now)
     {
         const Demand *demand = lfirst(cell);
         Census census = take_census(survey, demand, now);
-        bool at_runner_limit = OidIsValid(demand->owner) && census.runners >= registry_runner_limit();
+        bool at_runner_limit =
+            OidIsValid(demand->owner) && census.runners >= registry_runner_limit();
         bool at_limit = at_runner_limit || census.workers >= registry_worker_limit();
 
         if (census.serving > 0 || (!at_limit && start_worker(demand, survey, now)))
@@ -265,7 +269,8 @@ add_runners(Survey *survey, TimestampTz now)
         const Demand *demand = lfirst(cell);
         Census census = take_census(survey, demand, now);
 
-        if (!OidIsValid(demand->owner) || census.available > 0 || now - demand->due < WATCH_INTERVAL)
+        if (!OidIsValid(demand->owner) || census.available > 0 ||
+            now - demand->due < WATCH_INTERVAL)
             continue;
         if (census.runners < registry_runner_limit() && census.workers < registry_worker_limit())
             start_worker(demand, survey, now);

@@ -48,11 +48,12 @@ blame_job(Job *job, const Casualty *casualty)
     const Step *step = config_step(track_step(job->track));
     bool leased = track_holder(job->track) == HOLDER_LEASE;
     TimestampTz now = GetCurrentTimestamp();
-    Outcome timeout = {.failed = true,
-                       .failure = {.error_class = CLASS_TIMEOUT,
-                                   .code = "57014",
-                                   .message = "the step ran past its timeout, and caught the cancel",
-                                   .effect_unknown = leased}};
+    Outcome timeout = {
+        .failed = true,
+        .failure = {.error_class = CLASS_TIMEOUT,
+                    .code = "57014",
+                    .message = "the step ran past its timeout, and caught the cancel",
+                    .effect_unknown = leased}};
 
     job->suspect = true;
     if (job->track != casualty->track || casualty->blame == BLAME_SUSPICION)
@@ -146,7 +147,8 @@ take_turn(void *argument)
     }
 
     const Step *step = config_step(track_step(turn->track));
-    pgstat_report_activity(STATE_RUNNING, psprintf("dlq: queue %s, step %s", step->queue->name, step->name));
+    pgstat_report_activity(STATE_RUNNING,
+                           psprintf("dlq: queue %s, step %s", step->queue->name, step->name));
     if (step_is_transactional(step, track_action(turn->track)))
         batch_run(step, track_action(turn->track));
     else

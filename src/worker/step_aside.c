@@ -66,7 +66,8 @@ clear_out(Oid database)
     List *pids;
 
     hold(database);
-    for (int waited = 0; waited < GIVE_UP_MS && (pids = registry_evict(database, waited >= GRACE_MS)) != NIL;
+    for (int waited = 0;
+         waited < GIVE_UP_MS && (pids = registry_evict(database, waited >= GRACE_MS)) != NIL;
          waited += POLL_MS)
     {
         foreach (cell, pids)
@@ -83,7 +84,8 @@ owned_database(const char *name)
 {
     Oid database = name != NULL ? get_database_oid(name, true) : InvalidOid;
 
-    return OidIsValid(database) && compat_owns_database(database, GetUserId()) ? database : InvalidOid;
+    return OidIsValid(database) && compat_owns_database(database, GetUserId()) ? database
+                                                                               : InvalidOid;
 }
 
 static const DefElem *

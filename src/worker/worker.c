@@ -112,9 +112,9 @@ commit(void)
         sigprocmask(SIG_BLOCK, &cancel, NULL);
         QueryCancelPending = false;
     }
-    synchronous_commit = !durable                                ? SYNCHRONOUS_COMMIT_OFF
+    synchronous_commit = !durable                               ? SYNCHRONOUS_COMMIT_OFF
                          : configured == SYNCHRONOUS_COMMIT_OFF ? SYNCHRONOUS_COMMIT_ON
-                                                                 : configured;
+                                                                : configured;
     PG_TRY();
     {
         CommitTransactionCommand();
