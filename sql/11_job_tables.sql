@@ -44,6 +44,7 @@ CREATE TABLE dlq.completed (
     track integer NOT NULL,
     attempt integer NOT NULL,
     cancelled boolean NOT NULL,
+    erased boolean,
     version bigint,
     progress jsonb,
     key text,

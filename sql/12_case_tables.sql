@@ -22,6 +22,8 @@ CREATE TABLE dlq.quarantine (
     closed_at timestamptz,
     erased boolean,
     reissued_as uuid,
+    reissue_digest uuid,                 -- of the payload and key that await a second approver
+    reissue_by text,
     state text NOT NULL,                 -- open held replaying unverified divergent closed
     step text NOT NULL,
     signature text NOT NULL,

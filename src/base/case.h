@@ -43,6 +43,8 @@ typedef struct Case
     TimestampTz closed_at;
     bool erased;
     pg_uuid_t reissued_as;
+    pg_uuid_t reissue_digest; /* of the payload and key that await a second approver */
+    const char *reissue_by;
     CaseState state;
     const char *step;
     const char *signature;
@@ -53,6 +55,15 @@ typedef struct Case
     Verdict verdict;
     Jsonb *evidence;
 } Case;
+
+/* The state of an open case that is neither held nor being replayed. */
+static inline CaseState
+case_state_for(Verdict verdict)
+{
+    return verdict == VERDICT_DIVERGENT      ? CASE_DIVERGENT
+           : verdict == VERDICT_ACKNOWLEDGED ? CASE_UNVERIFIED
+                                             : CASE_OPEN;
+}
 
 /* Indexed by the enums, and ended by "". */
 extern const char *const case_state_names[];

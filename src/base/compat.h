@@ -12,6 +12,12 @@
 #define member_can_set_role is_member_of_role
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define compat_counted_table(status) ((status)->id)
+#else
+#define compat_counted_table(status) ((status)->t_id)
+#endif
+
 /* Later, a worker can be told to pass over the check. */
 #define WORKERS_NEED_LOGIN (PG_VERSION_NUM < 170000)
 

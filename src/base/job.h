@@ -99,7 +99,8 @@ typedef struct Job
     bool suspect;
     bool exhausted;
     bool has_history;
-    bool cancelled; /* in dlq.completed */
+    bool cancelled; /* in dlq.completed, like erased */
+    bool erased;
     char *worker;
     Jsonb *budgets;
     Jsonb *progress; /* read and written through the functions below */

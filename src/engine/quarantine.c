@@ -115,16 +115,23 @@ is_stale_code(const Attempt *failure)
             strcmp(failure->error_code, CODE_SUPERSEDED) == 0);
 }
 
-static void
-describe_failure(Case *kase, const Step *step, const Attempt *failure)
+char *
+quarantine_signature(const Step *step, const Attempt *failure)
 {
     Failure cause = {.error_class = class_parse(failure->error_class),
                      .code = failure->error_code,
                      .version = failure->handler_version};
+
+    return signature_of(step, &cause, failure->error != NULL ? failure->error : "");
+}
+
+static void
+describe_failure(Case *kase, const Step *step, const Attempt *failure)
+{
     ListCell *cell;
 
     kase->step = step->name;
-    kase->signature = signature_of(step, &cause, failure->error != NULL ? failure->error : "");
+    kase->signature = quarantine_signature(step, failure);
     kase->error_class = failure->error_class;
     kase->error_code = failure->error_code;
     kase->error = failure->error;
@@ -171,6 +178,31 @@ quarantine_enter(Job *job, const Step *step, const Attempt *failure)
 }
 
 void
+quarantine_reopen(Case *kase, const Step *step, bool is_new)
+{
+    Finding finding = job_effect(&kase->job, step->name)->finding;
+    Failure failure = {.error_class = CLASS_CONFLICT,
+                       .code = verdict_names[VERDICT_DIVERGENT],
+                       .message =
+                           psprintf("the destination's record is %s", finding_name(finding))};
+    Job asked = kase->job;
+
+    asked.track = track_of(step->id, HOLDER_NONE, ACTION_PROBE);
+    asked.replay_id = 0;
+
+    Attempt attempt = quarantine_record(&asked, step, &failure);
+
+    describe_failure(kase, step, &attempt);
+    kase->failed_at = attempt.ended_at;
+    kase->closed_at = 0;
+    if (is_new)
+        kase->quarantined_at = kase->failed_at;
+    (is_new ? cases_insert : cases_save)(kase);
+    note_cause(kase);
+    wakeup_chore(CHORE_ALERTS, kase->quarantined_at + step->queue->escalate_after);
+}
+
+void
 quarantine_return(Job *job, const Queue *queue)
 {
     Case kase;
@@ -203,9 +235,7 @@ quarantine_conclude(Case *kase, const Queue *queue)
         return judgement;
     }
     if (kase->state != CASE_HELD)
-        kase->state = judgement.verdict == VERDICT_DIVERGENT      ? CASE_DIVERGENT
-                      : judgement.verdict == VERDICT_ACKNOWLEDGED ? CASE_UNVERIFIED
-                                                                  : CASE_OPEN;
+        kase->state = case_state_for(judgement.verdict);
     kase->closed_at = 0;
     kase->verdict = judgement.verdict;
     kase->evidence = judgement.evidence;

@@ -12,6 +12,11 @@ extern Attempt quarantine_record(Job *job, const Step *step, const Failure *fail
 /* Open the job's case, or return a replayed job to its own. The caller removes the job's row. */
 extern void quarantine_enter(Job *job, const Step *step, const Attempt *failure);
 
+/* A finished job's record at this step is divergent: open a new case, or its closed one. */
+extern void quarantine_reopen(Case *kase, const Step *step, bool is_new);
+
+extern char *quarantine_signature(const Step *step, const Attempt *failure);
+
 /* A replayed job has done all that its mode asked: judge it, and close or reopen its case. */
 extern void quarantine_return(Job *job, const Queue *queue);
 

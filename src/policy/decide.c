@@ -220,9 +220,7 @@ record_success(Job *job, const Step *step, const Outcome *outcome, const Facts *
     bool transactional = step_is_transactional(step, ACTION_RUN) && job->fence == 0;
 
     if (track_action(job->track) == ACTION_UNDO)
-        *effect = (Effect){.step = effect->step,
-                           .state = EFFECT_COMPENSATED,
-                           .generation = effect->generation + 1};
+        progress_compensated(effect);
     else
         *effect = (Effect){
             .step = effect->step,

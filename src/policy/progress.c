@@ -120,6 +120,13 @@ progress_apply_answer(Effect *effect, const Step *step, const Answer *answer, Ti
         *effect = (Effect){.step = effect->step, .generation = effect->generation};
 }
 
+void
+progress_compensated(Effect *effect)
+{
+    *effect = (Effect){
+        .step = effect->step, .state = EFFECT_COMPENSATED, .generation = effect->generation + 1};
+}
+
 bool
 progress_is_divergent(const Effect *effect)
 {

@@ -32,6 +32,9 @@ extern Answer progress_read_answer(const Step *step, Jsonb *sent, Outcome *outco
 extern void progress_apply_answer(Effect *effect, const Step *step, const Answer *answer,
                                   TimestampTz asked_at);
 
+/* The effect is undone, so its step gets a new effect key. */
+extern void progress_compensated(Effect *effect);
+
 /* Did the latest answer contradict the record? */
 extern bool progress_is_divergent(const Effect *effect);
 

@@ -9,6 +9,7 @@
 #include "policy/mask.h"
 #include "shmem/wakeup.h"
 #include "store/audit.h"
+#include "store/query.h"
 #include "store/table.h"
 
 typedef struct Audit
@@ -85,4 +86,13 @@ audit_write(const char *action, const Queue *queue, const pg_uuid_t *job_id, int
     };
 
     table_insert(&audit_table, &audit);
+}
+
+bool
+audit_touched_by(const pg_uuid_t *job_id, const char *actor)
+{
+    return query("SELECT FROM dlq.audit WHERE job_id = $1 AND actor = $2 "
+                 "AND action IN ('correct', 'withdraw_correction', 'set_effect') LIMIT 1",
+                 "us", job_id, actor)
+               .count > 0;
 }

@@ -16,4 +16,7 @@ extern const char *audit_actor(void);
 extern void audit_write(const char *action, const Queue *queue, const pg_uuid_t *job_id,
                         int64 replay_id, const char *reason, Jsonb *detail);
 
+/* Has this login role corrected the job, withdrawn a correction or set one of its effects? */
+extern bool audit_touched_by(const pg_uuid_t *job_id, const char *actor);
+
 #endif

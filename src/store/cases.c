@@ -1,6 +1,8 @@
 /* Cases, their attempts, corrections and causes. */
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "store/cases.h"
 #include "store/job_fields.h"
 
@@ -14,6 +16,8 @@ static const Field case_fields[] = {
     FIELD(Case, closed_at, FIELD_INT64),
     FIELD(Case, erased, FIELD_BOOL),
     FIELD(Case, reissued_as, FIELD_UUID),
+    FIELD(Case, reissue_digest, FIELD_UUID),
+    FIELD(Case, reissue_by, FIELD_STRING),
     {"state", FIELD_NAMED, offsetof(Case, state), case_state_names},
     FIELD(Case, step, FIELD_STRING),
     FIELD(Case, signature, FIELD_STRING),
@@ -69,10 +73,23 @@ Table attempt_table = {"attempt", attempt_fields, sizeof(Attempt)};
 Table correction_table = {"correction", correction_fields, sizeof(Correction)};
 Table cause_table = {"cause", cause_fields, sizeof(Cause)};
 
+void
+cases_end_hold(Case *kase)
+{
+    kase->state = case_state_for(kase->verdict);
+    kase->held_until = 0;
+    kase->contact = NULL;
+}
+
 Found
 cases_get(const pg_uuid_t *job_id, Access access, Case *kase)
 {
-    return table_get(&quarantine_table, &(Datum){UUIDPGetDatum(job_id)}, access, kase);
+    Found found = table_get(&quarantine_table, &(Datum){UUIDPGetDatum(job_id)}, access, kase);
+
+    if (found == FOUND_ROW && kase->state == CASE_HELD && kase->held_until != 0 &&
+        kase->held_until <= GetCurrentTimestamp())
+        cases_end_hold(kase);
+    return found;
 }
 
 static void

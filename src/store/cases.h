@@ -63,7 +63,9 @@ extern Table attempt_table;
 extern Table correction_table;
 extern Table cause_table;
 
+/* A hold that has lapsed is ended, in memory only. */
 extern Found cases_get(const pg_uuid_t *job_id, Access access, Case *kase);
+extern void cases_end_hold(Case *kase);
 
 /* Both pack the effects, count the unknown ones and raise the revision. */
 extern void cases_insert(Case *kase);

@@ -26,7 +26,8 @@ static const Field outbox_fields[] = {
     FIELD(Job, budgets, FIELD_VARLENA),
     {0},
 };
-static const Field completed_fields[] = {JOB_FIELDS, FIELD(Job, cancelled, FIELD_BOOL), {0}};
+static const Field completed_fields[] = {
+    JOB_FIELDS, FIELD(Job, cancelled, FIELD_BOOL), FIELD(Job, erased, FIELD_BOOL), {0}};
 
 Table outbox_table = {"outbox", outbox_fields, sizeof(Job), "outbox_due"};
 Table completed_table = {"completed", completed_fields, sizeof(Job)};

@@ -17,7 +17,7 @@ typedef struct DryStep
     const Step *step;
     DryAction action;
     const char *why; /* masked */
-    Jsonb *writes;   /* {"schema.table": {"inserted", "updated", "deleted"}}; NULL unless it ran */
+    Jsonb *writes;   /* {"table": {"inserted", "updated", "deleted"}}; NULL unless it ran */
     bool doubted;    /* DRY_UNKNOWN because the step's own effect is unknown */
 } DryStep;
 

@@ -1,0 +1,147 @@
+/* Wiping every copy of a job's data. Its ids, times and the states of its effects stay. */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "base/json.h"
+#include "base/uuid.h"
+#include "engine/erase.h"
+#include "engine/order.h"
+#include "engine/quarantine.h"
+#include "engine/ruling.h"
+#include "policy/progress.h"
+#include "store/keys.h"
+#include "store/outbox.h"
+#include "store/query.h"
+
+static void
+wipe(Job *job)
+{
+    ListCell *cell;
+
+    job->payload = JsonbPGetDatum(json_parse("null"));
+    job->payload_version = 0;
+    job->headers = NULL;
+    job->key = job->ordering_key = NULL;
+    job->erased = true;
+    foreach (cell, job_effects(job))
+    {
+        Effect *effect = lfirst(cell);
+
+        effect->result = effect->evidence = NULL;
+        effect->payload_version = 0;
+    }
+    job_pack(job);
+}
+
+/* Unlike dlq_cancel, this keeps the key, so that a redelivery cannot bring the data back. */
+static void
+erase_live(Job *job, const Queue *queue)
+{
+    Holder holder = track_holder(job->track);
+
+    if (holder == HOLDER_LEASE || holder == HOLDER_CALL)
+        refuse(ERRCODE_OBJECT_IN_USE,
+               psprintf("Try again when its step has ended. To keep further steps from starting: "
+                        "SELECT dlq_pause(%s);",
+                        quote_literal_cstr(queue->name)),
+               "job %s is running", uuid_print(&job->job_id));
+    job->finished_at = GetCurrentTimestamp();
+    job->cancelled = true;
+    outbox_remove(job);
+    order_leave(job, queue);
+    keys_job_ended(job, queue, job->finished_at);
+    wipe(job);
+    completed_insert(job, queue);
+}
+
+/* Patterns lose ids, numbers and quoted values, but an unquoted name gets through. */
+static void
+forget_pattern(const char *signature)
+{
+    Datum key = CStringGetTextDatum(signature);
+    Cause cause;
+
+    if (table_get(&cause_table, &key, ACCESS_READ, &cause) == FOUND_ROW && cause.error != NULL &&
+        table_get(&cause_table, &key, ACCESS_LOCK, &cause) == FOUND_ROW)
+    {
+        cause.error = NULL;
+        table_update(&cause_table, &cause);
+    }
+}
+
+static void
+forget_causes(const Case *kase, const Queue *queue)
+{
+    RowScan *scan =
+        table_scan_prefix(&attempt_table, UUIDPGetDatum(&kase->job.job_id), ACCESS_READ);
+    Attempt attempt;
+
+    forget_pattern(kase->signature);
+    while (kase->job.replay_id != 0 && scan_next(scan, &attempt))
+    {
+        const Step *step = progress_step_named(queue, attempt.step);
+
+        if (step != NULL && attempt.error_class != NULL)
+            forget_pattern(quarantine_signature(step, &attempt));
+    }
+    scan_end(scan);
+}
+
+/* In a plan, an error's pattern follows the first colon of a "why". */
+static void
+forget_dry_runs(const Case *kase)
+{
+    if (query("SELECT FROM dlq.replay_item WHERE job_id = $1 LIMIT 1", "u", &kase->job.job_id)
+            .count == 0)
+        return;
+    query(
+        "WITH item AS ("
+        "  UPDATE dlq.replay_item SET why = split_part(why, ': ', 1)"
+        "  WHERE job_id = $1 AND why LIKE 'the dry run%: %') "
+        "UPDATE dlq.replay r SET report = jsonb_set(report, '{groups}', ("
+        "  SELECT jsonb_agg(CASE WHEN g ->> 'signature' <> i.signature OR NOT g ? 'dry_run' THEN g"
+        "    ELSE g - 'dry_run' || jsonb_build_object('why', split_part(g ->> 'why', ': ', 1))"
+        "    END ORDER BY n)"
+        "  FROM jsonb_array_elements(report -> 'groups') WITH ORDINALITY AS groups (g, n))) "
+        "FROM dlq.replay_item i WHERE i.job_id = $1 AND r.replay_id = i.replay_id"
+        "  AND jsonb_path_exists(report, '$.groups[*] ? (@.signature == $s).dry_run[*]"
+        "    ? (@.why like_regex \": \")', jsonb_build_object('s', i.signature))",
+        "u", &kase->job.job_id);
+}
+
+static void
+erase_case(Case *kase, const Queue *queue, const char *reason)
+{
+    pg_uuid_t job_id = kase->job.job_id;
+
+    if (kase->state != CASE_CLOSED)
+    {
+        ruling_close(kase, queue, VERDICT_RESOLVED, reason);
+        cases_get(&job_id, ACCESS_LOCK, kase);
+    }
+    wipe(&kase->job);
+    kase->erased = true;
+    kase->error = kase->contact = kase->reissue_by = NULL;
+    kase->reissue_digest = (pg_uuid_t){{0}};
+    kase->evidence = NULL;
+    cases_save(kase);
+    forget_causes(kase, queue);
+    forget_dry_runs(kase);
+}
+
+void
+erase_job(Place place, Case *kase, const Queue *queue, const char *reason)
+{
+    if (place == PLACE_OUTBOX)
+        erase_live(&kase->job, queue);
+    else if (place == PLACE_QUARANTINE)
+        erase_case(kase, queue, reason);
+    else
+    {
+        wipe(&kase->job);
+        table_update(&completed_table, &kase->job);
+    }
+    cases_forget_history(&kase->job.job_id);
+}

@@ -1,0 +1,10 @@
+/* A failure in one line, for a person who asked for a dry run or a probe. */
+#ifndef DLQ_POLICY_EXPLAIN_H
+#define DLQ_POLICY_EXPLAIN_H
+
+#include "base/outcome.h"
+
+/* Its class, message and detail, masked. */
+extern char *explain_failure(const Intent *intent, const Failure *failure);
+
+#endif
