@@ -6,6 +6,7 @@
 #include "utils/timestamp.h"
 
 #include "api/args.h"
+#include "api/define.h"
 #include "api/rights.h"
 #include "base/json.h"
 #include "policy/cron.h"
@@ -18,12 +19,7 @@ static const char *
 schedule_name(FunctionCallInfo fcinfo)
 {
     const char *name = args_trim(args_required_string(fcinfo, 0, "name"));
-    if (name[0] == '\0')
-        refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Give a name such as 'nightly_report'.",
-               "schedule name is blank");
-    if (strlen(name) > MAX_NAME_BYTES)
-        refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Choose a shorter name.",
-               "schedule name is longer than %d bytes", MAX_NAME_BYTES);
+    define_check_name("schedule", name);
     return name;
 }
 

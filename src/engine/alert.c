@@ -37,6 +37,21 @@ alert_would_loop(const Queue *queue)
     return false;
 }
 
+static const Queue *
+target_of(const Queue *queue)
+{
+    if (queue->alert_queue == NULL || alert_would_loop(queue))
+        return NULL;
+    return config_queue(queue->alert_queue);
+}
+
+bool
+alert_is_possible(const Queue *queue)
+{
+    const Queue *target = target_of(queue);
+    return target == NULL || config_try_pin(target);
+}
+
 /* Errors quote outsiders, who must not forge a log line, or a chat's <!mention> or <link|text>. */
 static char *
 plain_line(const char *text)
@@ -92,9 +107,7 @@ alert_raise(const Queue *queue, const char *kind, const char *text, Jsonb *field
         notice = json_print(build_alert(queue, kind, NULL, line, NULL));
     Async_Notify(CHANNEL, notice);
 
-    if (queue->alert_queue == NULL || alert_would_loop(queue))
-        return;
-    const Queue *target = config_pin_queue(queue->alert_queue);
-    if (target != NULL)
+    const Queue *target = target_of(queue);
+    if (target != NULL && (target = config_pin_queue(target->name)) != NULL)
         enqueue_one(target, &(Message){.payload = alert});
 }

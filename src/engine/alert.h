@@ -12,6 +12,9 @@
  */
 extern void alert_raise(const Queue *queue, const char *kind, const char *text, Jsonb *fields);
 
+/* False while alert_raise would wait for a transaction that is changing the alert queue. */
+extern bool alert_is_possible(const Queue *queue);
+
 /* Do alerts about this queue come back to it through alert_queue? Then they are not enqueued. */
 extern bool alert_would_loop(const Queue *queue);
 

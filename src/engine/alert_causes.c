@@ -65,22 +65,31 @@ raise_for_cause(const Cause *cause, const Queue *queue, const char *kind, const 
                 json_finish(&builder));
 }
 
-static Found
+/* Gives the cause's queue, or NULL if an open transaction is in the way of its alert. */
+static const Queue *
 lock_cause(const char *signature, Cause *cause)
 {
     Datum key = CStringGetTextDatum(signature);
-    return table_get(&cause_table, &key, ACCESS_TRY_LOCK, cause);
+    if (table_get(&cause_table, &key, ACCESS_TRY_LOCK, cause) != FOUND_ROW)
+        return NULL;
+    const Queue *queue = config_queue_by_id(cause->queue_id);
+    return queue != NULL && alert_is_possible(queue) ? queue : NULL;
 }
 
-static void
-announce(Cause *cause, const Queue *queue, TimestampTz now)
+static bool
+announce(const char *signature, TimestampTz now)
 {
-    if (cause->alerted_at == 0)
-        raise_for_cause(cause, queue, "new_signature", "A new kind of failure");
-    if (cause->recurred_at > cause->alerted_at)
-        raise_for_cause(cause, queue, "recurrence", "A failure that was marked fixed is back");
-    cause->alerted_at = Max(now, cause->recurred_at);
-    table_update(&cause_table, cause);
+    Cause cause;
+    const Queue *queue = lock_cause(signature, &cause);
+    if (queue == NULL)
+        return false;
+    if (cause.alerted_at == 0)
+        raise_for_cause(&cause, queue, "new_signature", "A new kind of failure");
+    if (cause.recurred_at > cause.alerted_at)
+        raise_for_cause(&cause, queue, "recurrence", "A failure that was marked fixed is back");
+    cause.alerted_at = Max(now, cause.recurred_at);
+    table_update(&cause_table, &cause);
+    return true;
 }
 
 static TimestampTz
@@ -89,25 +98,22 @@ announce_causes(NullableDatum queues, TimestampTz now)
     Rows rows = query("SELECT signature FROM dlq.cause WHERE " UNANNOUNCED
                       " ORDER BY first_seen LIMIT $2 FOR UPDATE SKIP LOCKED",
                       "xi", INT4ARRAYOID, queues, ALERTS_PER_SLICE);
+    int announced = 0;
     for (uint64 i = 0; i < rows.count; i++)
-    {
-        Cause cause;
-        if (lock_cause(rows_string(&rows, i, 0), &cause) == FOUND_ROW)
-            announce(&cause, config_queue_by_id(cause.queue_id), now);
-    }
-    if (rows.count == ALERTS_PER_SLICE)
+        announced += announce(rows_string(&rows, i, 0), now);
+    if (announced == ALERTS_PER_SLICE)
         return now;
     rows = query("SELECT FROM dlq.cause WHERE " UNANNOUNCED " LIMIT 1", "x", INT4ARRAYOID, queues);
     return rows.count > 0 ? now + LOCKED_RETRY : DT_NOEND;
 }
 
 static bool
-escalate(const char *signature, const Queue *queue, TimestampTz now)
+escalate(const char *signature, TimestampTz now)
 {
     Cause cause;
-    Found found = lock_cause(signature, &cause);
-    if (found != FOUND_ROW)
-        return found == FOUND_NOTHING;
+    const Queue *queue = lock_cause(signature, &cause);
+    if (queue == NULL)
+        return false;
     Interval wait = {.day = (int32) (queue->escalate_after / USECS_PER_DAY),
                      .time = queue->escalate_after % USECS_PER_DAY};
     char *waited = DatumGetCString(DirectFunctionCall1(interval_out, IntervalPGetDatum(&wait)));
@@ -162,11 +168,11 @@ escalate_causes(NullableDatum queues, TimestampTz now)
         const char *signature = rows_string(&rows, i, 0);
         const Queue *queue = config_queue_by_id(rows_int32(&rows, i, 1));
         TimestampTz oldest = rows_int64(&rows, i, 3);
-        if (oldest > rows_int64(&rows, i, 2))
+        if (queue != NULL && oldest > rows_int64(&rows, i, 2))
         {
             if (oldest + queue->escalate_after > now)
                 search.next = Min(search.next, oldest + queue->escalate_after);
-            else if (escalate(signature, queue, now))
+            else if (escalate(signature, now))
                 raised++;
             else
                 search.next = Min(search.next, now + LOCKED_RETRY);

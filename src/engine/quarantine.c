@@ -260,7 +260,7 @@ quarantine_close(Case *kase, const Queue *queue, Verdict verdict, Jsonb *evidenc
     kase->verdict = verdict;
     kase->evidence = evidence;
     cases_save(kase);
-    wakeup_chore(CHORE_RETENTION, kase->closed_at + queue->keep_cases);
+    wakeup_chore(CHORE_OLD_CASES, kase->closed_at + queue->keep_cases);
 }
 
 void

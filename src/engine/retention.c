@@ -2,6 +2,9 @@
  * An index on time would slow every job down, so each table is swept in physical order, a few
  * milliseconds at a time. A pass notes when the next is needed. It lets a row outlive its time by
  * an eighth, so that under steady load a row is visited about nine times.
+ *
+ * Each table has a chore that only asks for a pass, and CHORE_RETENTION does the work. Running a
+ * chore uses up its wake-ups, so this way those for rows written during a pass are not lost.
  */
 #include "postgres.h"
 
@@ -9,6 +12,7 @@
 
 #include "engine/retention.h"
 #include "engine/retention_rules.h"
+#include "shmem/passes.h"
 
 #define SLICE_TIME (5 * USECS_PER_SEC / 1000)
 #define BLOCKS_PER_SCAN 8
@@ -18,109 +22,116 @@
 
 #define MIN_GRACE USECS_PER_SEC
 #define MAX_GRACE USECS_PER_DAY
-#define BUSY_RETRY (5 * USECS_PER_SEC)
-
-typedef struct Pass
-{
-    bool running;
-    BlockNumber block; /* the next to read */
-    BlockNumber blocks;
-    TimestampTz next; /* when the rows seen so far need another pass */
-} Pass;
+#define BUSY_RETRY (2 * USECS_PER_SEC)
 
 typedef struct Slice
 {
+    const RetentionRule *rule;
+    Pass *pass;
     TimestampTz now;
-    TimestampTz deadline;
     int64 kept;
     int64 removed;
 } Slice;
 
-static Pass passes[RETAINED_COUNT];
+static bool
+has_time(const Slice *slice)
+{
+    return GetCurrentTimestamp() < slice->now + SLICE_TIME;
+}
 
 /* Where the row does not tell how long it is kept, a larger table is swept less often. */
 static int64
 grace(const Expiry *expiry, const Pass *pass)
 {
     int64 span = expiry->keep > 0 ? expiry->keep / 8 : pass->blocks * USECS_PER_SEC;
-    return Max(MIN_GRACE, Min(span, MAX_GRACE));
+    return Min(span, MAX_GRACE);
 }
 
-/* False if the slice must end, and come back to this row. */
 static bool
-visit(const RetentionRule *rule, const SweptRow *row, Pass *pass, Slice *slice)
+keep(Slice *slice, TimestampTz until)
 {
-    Expiry expiry = rule->expiry(row, slice->now);
+    slice->pass->next = Min(slice->pass->next, until);
+    slice->kept++;
+    return true;
+}
+
+/* False if the slice must end. Only a removal ends it, so the next finds less to do here. */
+static bool
+visit(Slice *slice, const SweptRow *row)
+{
+    Expiry expiry = slice->rule->expiry(row, slice->now);
+    if (expiry.at == DT_NOEND)
+        return keep(slice, DT_NOEND);
     if (expiry.at > slice->now)
-    {
-        if (expiry.at != DT_NOEND)
-            pass->next = Min(pass->next, expiry.at + grace(&expiry, pass));
-        slice->kept++;
-        return true;
-    }
-    Removal removal = rule->remove != NULL                            ? rule->remove(row)
-                      : table_try_delete(rule->table, &row->aged.row) ? REMOVAL_DONE
-                                                                      : REMOVAL_BUSY;
+        return keep(slice, expiry.at + grace(&expiry, slice->pass));
+
+    Removal removal = slice->rule->remove(slice->rule->table, row);
     if (removal == REMOVAL_BUSY)
-    {
-        pass->next = Min(pass->next, slice->now + BUSY_RETRY);
-        slice->kept++;
-        return true;
-    }
-    /* Only a removal may end a slice early: the next then finds less to do in these blocks. */
+        return keep(slice, slice->now + BUSY_RETRY);
     slice->removed++;
-    return removal == REMOVAL_DONE && GetCurrentTimestamp() < slice->deadline;
+    return removal == REMOVAL_DONE && has_time(slice);
 }
 
 static bool
-sweep_blocks(const RetentionRule *rule, Pass *pass, Slice *slice, BlockNumber count)
+sweep_blocks(Slice *slice)
 {
-    RowScan *scan = table_scan_blocks(rule->table, pass->block, count);
+    RowScan *scan = table_scan_blocks(slice->rule->table, slice->pass->block, BLOCKS_PER_SCAN);
     SweptRow row;
     bool whole = true;
     while (whole && scan_next(scan, &row))
-        whole = visit(rule, &row, pass, slice);
+        whole = visit(slice, &row);
     scan_end(scan);
     if (whole)
-        pass->block += count;
+        slice->pass->block += BLOCKS_PER_SCAN;
     return whole;
 }
 
 static void
-continue_pass(const RetentionRule *rule, Pass *pass, Slice *slice)
+continue_pass(const RetentionRule *rule, Pass *pass)
 {
-    /* Vacuum may have shortened the table. */
-    BlockNumber blocks = table_block_count(rule->table);
-    pass->blocks = Min(pass->blocks, blocks);
+    Slice slice = {rule, pass, GetCurrentTimestamp()};
+    if (!pass->running)
+        *pass = (Pass){.running = true, .blocks = table_block_count(rule->table), .next = DT_NOEND};
     while (pass->block < pass->blocks)
+        if (!sweep_blocks(&slice) || !has_time(&slice))
+            break;
+
+    TimestampTz end = GetCurrentTimestamp();
+    pass->running = pass->block < pass->blocks;
+    if (pass->running)
+        pass->rests_until =
+            end + (end - slice.now) * REST_FACTOR * slice.kept / Max(1, slice.kept + slice.removed);
+    else
     {
-        BlockNumber count = Min(BLOCKS_PER_SCAN, pass->blocks - pass->block);
-        if (!sweep_blocks(rule, pass, slice, count))
-            return;
-        if (pass->block < pass->blocks && GetCurrentTimestamp() >= slice->deadline)
-            return;
+        pass->rests_until = end + MIN_GRACE;
+        wakeup_chore(rule->chore, Max(pass->next, pass->rests_until));
     }
-    pass->running = false;
 }
 
 TimestampTz
 retention_chore(TimestampTz now)
 {
-    Slice slice = {.now = now, .deadline = now + SLICE_TIME};
-    bool running = false;
-    for (int i = 0; i < RETAINED_COUNT; i++)
-        running |= passes[i].running;
-    for (int i = 0; i < RETAINED_COUNT && !running; i++)
-        passes[i] = (Pass){true, 0, table_block_count(retention_rules[i].table), DT_NOEND};
-
     TimestampTz next = DT_NOEND;
     for (int i = 0; i < RETAINED_COUNT; i++)
     {
-        if (passes[i].running)
-            continue_pass(&retention_rules[i], &passes[i], &slice);
-        next = Min(next, passes[i].running ? now : passes[i].next);
+        const RetentionRule *rule = &retention_rules[i];
+        Pass pass = passes_get(rule->chore);
+        if ((pass.running || pass.wanted) && pass.rests_until <= now)
+        {
+            continue_pass(rule, &pass);
+            passes_set(rule->chore, &pass);
+        }
+        if (pass.running || pass.wanted)
+            next = Min(next, pass.rests_until);
     }
-    TimestampTz end = GetCurrentTimestamp();
-    int64 rest = (end - now) * REST_FACTOR * slice.kept / Max(1, slice.kept + slice.removed);
-    return Max(next, end + rest);
+    return next;
+}
+
+void
+retention_ask(Chore chore)
+{
+    Pass pass = passes_get(chore);
+    pass.wanted = true;
+    passes_set(chore, &pass);
+    wakeup_chore(CHORE_RETENTION, pass.rests_until);
 }

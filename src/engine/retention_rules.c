@@ -9,7 +9,6 @@
 #include "store/query.h"
 
 #define ITEMS_PER_SLICE 2000
-#define PLAN_LIFETIME USECS_PER_DAY
 
 #define AGED(column, field, kind)                                                                  \
     {                                                                                              \
@@ -33,7 +32,6 @@ static const Field version_fields[] = {AGED(lane, id, FIELD_UUID),
 static const Field replay_fields[] = {AGED(replay_id, replay_id, FIELD_INT64),
                                       AGED(queue_id, queue_id, FIELD_INT32),
                                       AGED(finished_at, since, FIELD_INT64),
-                                      AGED(created_at, created_at, FIELD_INT64),
                                       AGED(reviewed_at, reviewed_at, FIELD_INT64),
                                       AGED(emergency, emergency, FIELD_DATUM),
                                       AGED(active, active, FIELD_BOOL),
@@ -103,32 +101,29 @@ replay_expiry(const SweptRow *row, TimestampTz now)
 {
     const AgedRow *replay = &row->aged;
     const Queue *queue = swept_queue(replay->queue_id);
-    if (queue == NULL || replay->active || (replay->emergency != 0 && replay->reviewed_at == 0))
+    if (queue == NULL || replay->active || replay->since == 0 ||
+        (replay->emergency != 0 && replay->reviewed_at == 0))
         return never;
-    TimestampTz ended = replay->since != 0 ? replay->since : replay->created_at + PLAN_LIFETIME;
-    return after(ended, queue->keep_cases);
+    return after(replay->since, queue->keep_cases);
 }
 
 static Removal
-remove_completed(const SweptRow *row)
+remove_row(Table *table, const SweptRow *row)
 {
-    if (!table_try_delete(&aged_completed, &row->aged.row))
-        return REMOVAL_BUSY;
-    cases_forget_history(&row->aged.id);
-    return REMOVAL_DONE;
+    return table_try_delete(table, &row->aged.row) ? REMOVAL_DONE : REMOVAL_BUSY;
 }
 
 static Removal
-remove_case(const SweptRow *row)
+remove_job(Table *table, const SweptRow *row)
 {
-    if (!table_try_delete(&aged_cases, &row->aged.row))
-        return REMOVAL_BUSY;
-    cases_forget_history(&row->aged.id);
-    return REMOVAL_DONE;
+    Removal removal = remove_row(table, row);
+    if (removal == REMOVAL_DONE)
+        cases_forget_history(&row->aged.id);
+    return removal;
 }
 
 static Removal
-remove_replay(const SweptRow *row)
+remove_replay(Table *table, const SweptRow *row)
 {
     int64 id = row->aged.replay_id;
     Rows gone = query("DELETE FROM dlq.replay_item WHERE ctid = ANY (ARRAY("
@@ -139,13 +134,13 @@ remove_replay(const SweptRow *row)
         return REMOVAL_PARTLY;
     if (query("SELECT FROM dlq.replay_item WHERE replay_id = $1 LIMIT 1", "l", id).count > 0)
         return REMOVAL_BUSY;
-    return table_try_delete(&aged_replays, &row->aged.row) ? REMOVAL_DONE : REMOVAL_BUSY;
+    return remove_row(table, row);
 }
 
 const RetentionRule retention_rules[RETAINED_COUNT] = {
-    {&aged_completed, completed_expiry, remove_completed},
-    {&key_table, key_expiry, NULL},
-    {&aged_versions, version_expiry, NULL},
-    {&aged_cases, case_expiry, remove_case},
-    {&aged_replays, replay_expiry, remove_replay},
+    {CHORE_OLD_JOBS, &aged_completed, completed_expiry, remove_job},
+    {CHORE_OLD_KEYS, &key_table, key_expiry, remove_row},
+    {CHORE_OLD_VERSIONS, &aged_versions, version_expiry, remove_row},
+    {CHORE_OLD_CASES, &aged_cases, case_expiry, remove_job},
+    {CHORE_OLD_REPLAYS, &aged_replays, replay_expiry, remove_replay},
 };

@@ -2,6 +2,7 @@
 #ifndef DLQ_ENGINE_RETENTION_RULES_H
 #define DLQ_ENGINE_RETENTION_RULES_H
 
+#include "shmem/passes.h"
 #include "store/keys.h"
 
 /* The few columns that the rules read, so that a sweep fetches no payload. */
@@ -12,7 +13,6 @@ typedef struct AgedRow
     int64 replay_id;
     int32 queue_id;
     TimestampTz since;
-    TimestampTz created_at;
     TimestampTz reviewed_at;
     Datum emergency;
     bool active;
@@ -39,12 +39,11 @@ typedef enum Removal
 
 typedef struct RetentionRule
 {
+    Chore chore;
     Table *table;
     Expiry (*expiry)(const SweptRow *row, TimestampTz now);
-    Removal (*remove)(const SweptRow *row); /* NULL if nothing goes with the row */
+    Removal (*remove)(Table *table, const SweptRow *row);
 } RetentionRule;
-
-#define RETAINED_COUNT 5
 
 extern const RetentionRule retention_rules[RETAINED_COUNT];
 

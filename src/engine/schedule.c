@@ -48,15 +48,17 @@ next_run(const Queue *queue, const char *name, const char *cron, const char *tim
     return DT_NOEND;
 }
 
-/* For a locked schedule. Returns the payload's size. */
+/* For a locked schedule. Returns the payload's size, or 0 if its queue is being changed. */
 static Size
 run_schedule(const char *name, TimestampTz now)
 {
     Rows row = query("SELECT queue_id, cron, timezone, next_run_at, payload "
                      "FROM dlq.schedule WHERE name = $1",
                      "s", name);
-    /* The pin does not wait, as a queue with a schedule cannot be dropped. */
-    const Queue *queue = config_pin_queue(config_queue_by_id(rows_int32(&row, 0, 0))->name);
+    const Queue *queue = config_queue_by_id(rows_int32(&row, 0, 0));
+    if (queue == NULL || !config_try_pin(queue))
+        return 0;
+
     Message message = {.payload = rows_json(&row, 0, 4),
                        .headers = run_headers(name, rows_int64(&row, 0, 3))};
     pg_uuid_t job_id = enqueue_one(queue, &message);
@@ -78,7 +80,7 @@ schedule_chore(TimestampTz now)
     Size bytes = 0;
     for (uint64 i = 0; i < due.count && bytes < SLICE_PAYLOAD_BYTES; i++)
         bytes += run_schedule(rows_string(&due, i, 0), now);
-    if (due.count == RUNS_PER_SLICE || bytes >= SLICE_PAYLOAD_BYTES)
+    if ((due.count == RUNS_PER_SLICE && bytes > 0) || bytes >= SLICE_PAYLOAD_BYTES)
         return now;
 
     Rows next = query("SELECT coalesce(min(next_run_at), 'infinity'), EXISTS ("

@@ -10,6 +10,7 @@
 #include "utils/hsearch.h"
 
 #include "shmem/casualty.h"
+#include "shmem/passes.h"
 #include "shmem/registry.h"
 #include "shmem/tracks.h"
 #include "shmem/wakeup.h"
@@ -27,6 +28,7 @@ typedef struct Database
     Oid oid;
     dlist_head tracks; /* least recently served first */
     TimestampTz chores[CHORE_COUNT];
+    Pass passes[RETAINED_COUNT];
     uint32 sweeps_wanted; /* grows at the start, and when jobs may have come in unannounced */
     uint32 sweeps_done;
     int holds; /* statements that need its workers out of the way */

@@ -13,10 +13,15 @@ typedef enum Chore
     CHORE_REPLAYS,
     CHORE_SCHEDULES,
     CHORE_ALERTS,
-    CHORE_RETENTION
+    CHORE_OLD_JOBS, /* these five: a row of that table has been kept long enough */
+    CHORE_OLD_KEYS,
+    CHORE_OLD_VERSIONS,
+    CHORE_OLD_CASES,
+    CHORE_OLD_REPLAYS,
+    CHORE_RETENTION /* go on with the passes that those have asked for */
 } Chore;
 
-#define CHORE_COUNT 7
+#define CHORE_COUNT (CHORE_RETENTION + 1)
 
 /* What this transaction owes one track. */
 typedef struct Note

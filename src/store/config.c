@@ -3,6 +3,7 @@
 
 #include "access/xact.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/formatting.h"
 #include "utils/hsearch.h"
@@ -266,6 +267,19 @@ config_pin_queue(const char *name)
             entry->pinned_in = lock_era;
     }
     return entry != NULL ? entry->queue : NULL;
+}
+
+bool
+config_try_pin(const Queue *queue)
+{
+    LOCKTAG tag;
+
+    SET_LOCKTAG_OBJECT(tag, MyDatabaseId, config_relation("queue"), queue->id, QUEUE_LOCK_PIN);
+    if (LockAcquire(&tag, AccessShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+        return false;
+
+    const Queue *pinned = config_pin_queue(queue->name);
+    return pinned != NULL && pinned->id == queue->id;
 }
 
 void

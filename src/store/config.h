@@ -25,6 +25,9 @@ extern List *config_grants(int32 queue_id);
 /* Like config_queue, but the queue cannot be dropped until this transaction ends. */
 extern const Queue *config_pin_queue(const char *name);
 
+/* For the dispatcher, which must not wait. False while a transaction holds pins off. */
+extern bool config_try_pin(const Queue *queue);
+
 /* Wait for the transactions that have pinned the queue, and hold off new ones until this ends. */
 extern void config_exclude_pins(const Queue *queue);
 

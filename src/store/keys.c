@@ -113,7 +113,7 @@ keys_claim(Key *key, Key *holder)
         }
         else if (table_insert_new(&key_table, key))
         {
-            wakeup_chore(CHORE_RETENTION, keys_lapse_time(key));
+            wakeup_chore(CHORE_OLD_KEYS, keys_lapse_time(key));
             return true;
         }
     }
@@ -137,7 +137,7 @@ keys_job_ended(const Job *job, const Queue *queue, TimestampTz now)
         return;
     key.at = now;
     table_update(&key_table, &key);
-    wakeup_chore(CHORE_RETENTION, keys_lapse_time(&key));
+    wakeup_chore(CHORE_OLD_KEYS, keys_lapse_time(&key));
 }
 
 void

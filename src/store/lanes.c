@@ -142,5 +142,5 @@ lanes_apply_version(const pg_uuid_t *lane, const Queue *queue, int64 version)
         table_update(&lane_version_table, &applied);
     else
         table_insert(&lane_version_table, &applied);
-    wakeup_chore(CHORE_RETENTION, applied.at + queue->keep_keys);
+    wakeup_chore(CHORE_OLD_VERSIONS, applied.at + queue->keep_keys);
 }

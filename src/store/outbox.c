@@ -189,5 +189,5 @@ completed_insert(Job *job, const Queue *queue)
     job_pack(job);
     copy = *job;
     table_insert(&completed_table, &copy);
-    wakeup_chore(CHORE_RETENTION, job->finished_at + queue->keep_completed);
+    wakeup_chore(CHORE_OLD_JOBS, job->finished_at + queue->keep_completed);
 }

@@ -53,6 +53,8 @@ run_chore(void *argument)
 {
     Round *round = argument;
 
+    if (round->chore >= CHORE_OLD_JOBS && round->chore < CHORE_RETENTION)
+        retention_ask(round->chore);
     round->next =
         chores[round->chore] != NULL ? chores[round->chore](GetCurrentTimestamp()) : DT_NOEND;
 }
