@@ -270,6 +270,10 @@ replay_start_now(Replay *replay, const Queue *queue)
     replay->start_at = round->now;
     replay->active = true;
     wakeup_chore(CHORE_REPLAYS, play_round(round));
+
+    /* With nothing to run or to ask, a job to close is over already. */
+    if (replay->active && replay->decided[REMEDY_CLOSE] > 0)
+        play_round(round);
     end_round(round);
 }
 

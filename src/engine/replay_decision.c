@@ -6,6 +6,7 @@
 #include "engine/quarantine.h"
 #include "engine/replay_decision.h"
 #include "policy/progress.h"
+#include "store/lanes.h"
 
 static Ruling
 investigate(const char *why)
@@ -29,7 +30,16 @@ replay_would_undo(const Effect *effect, List *steps)
 bool
 replay_predecessor(const Job *job, int64 *seq)
 {
-    return false;
+    if (job->lane_seq == 0)
+        return false;
+
+    pg_uuid_t lane = lanes_lane_of(job);
+    LaneEntry entry;
+    if (!lanes_before(&lane, job->lane_seq, &entry))
+        return false;
+    if (seq != NULL)
+        *seq = entry.seq;
+    return true;
 }
 
 static Ruling
@@ -89,6 +99,20 @@ was_cancelled(const Case *kase)
            strcmp(kase->error_class, "precondition") == 0;
 }
 
+/* Did its last replay set out to undo everything? Going forwards would charge a refunded order. */
+static bool
+is_being_undone(Job *job)
+{
+    ReplayItem item;
+    Replay replay;
+
+    return job->replay_id != 0 && replays_get_item(job->replay_id, &job->job_id, &item) &&
+           item.decision == REMEDY_COMPENSATE &&
+           (item.failed || job_count_effects(job, EFFECT_COMPENSATED) > 0) &&
+           replays_get(job->replay_id, ACCESS_READ, &replay) == FOUND_ROW &&
+           replays_options(&replay).steps == NIL;
+}
+
 Ruling
 replay_decide(Case *kase, const Queue *queue, const Order *order)
 {
@@ -103,13 +127,17 @@ replay_decide(Case *kase, const Queue *queue, const Order *order)
         return decide_undo(job, queue, order->steps, "it is to be undone");
     if (kase->state == CASE_DIVERGENT)
         return investigate("the destination's records differ: see dlq_reconcile's evidence");
-    if (progress_first_missing(job, queue) == NULL)
+
+    bool undoing = is_being_undone(job);
+    if (!undoing && progress_first_missing(job, queue) == NULL)
         return (Ruling){REMEDY_CLOSE, "every effect exists"};
 
     const char *stale = quarantine_stale(job, queue);
     if (stale != NULL)
         return decide_undo(job, queue, NIL,
                            strcmp(stale, CODE_EXPIRED) == 0 ? "it expired" : "it was superseded");
+    if (undoing)
+        return investigate("its compensation is unfinished: use action => 'compensate'");
     if (was_cancelled(kase) && !order->by_name)
         return investigate("it was cancelled: compensate it, or replay it alone by its job_id");
     if (needs_new_message(kase, queue))

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "base/json.h"
+#include "engine/order.h"
 #include "engine/quarantine.h"
 #include "engine/replay_decision.h"
 #include "engine/replay_round.h"
@@ -80,10 +81,12 @@ send_case(Round *round, ReplayItem *item, Case *kase)
 static void
 close_without_effect(Round *round, ReplayItem *item, Case *kase)
 {
+    Verdict verdict = job_count_effects(&kase->job, EFFECT_COMPENSATED) > 0 ? VERDICT_COMPENSATED
+                                                                            : VERDICT_NO_EFFECT;
+
     kase->job.replay_id = round->replay->replay_id;
-    quarantine_close(kase, round->queue, VERDICT_NO_EFFECT,
-                     verdict_judge(&kase->job, round->queue).evidence);
-    replay_end_item(item, verdict_names[VERDICT_NO_EFFECT], false);
+    quarantine_close(kase, round->queue, verdict, verdict_judge(&kase->job, round->queue).evidence);
+    replay_end_item(item, verdict_names[verdict], false);
     round->replay->succeeded++;
 }
 
@@ -156,14 +159,13 @@ is_untouched(Job *job, Case *kase)
 }
 
 static void
-reopen_case(Case *kase, const Job *job)
+reopen_case(Case *kase)
 {
     ListCell *cell;
+
     foreach (cell, job_effects(&kase->job))
         ((Effect *) lfirst(cell))->undoing = false;
 
-    /* A later lease must not repeat a token that this job has given out. */
-    kase->job.fence = job->fence;
     if (kase->verdict == VERDICT_DIVERGENT)
         kase->state = CASE_DIVERGENT;
     else
@@ -171,8 +173,8 @@ reopen_case(Case *kase, const Job *job)
     cases_save(kase);
 }
 
-static bool
-take_back(Round *round, const pg_uuid_t *job_id)
+bool
+replay_take_back_one(Round *round, const pg_uuid_t *job_id, const char *outcome)
 {
     Replay *replay = round->replay;
     ReplayItem item;
@@ -187,8 +189,10 @@ take_back(Round *round, const pg_uuid_t *job_id)
         return false;
 
     outbox_remove(&job);
-    reopen_case(&kase, &job);
-    replay_end_item(&item, OUTCOME_TAKEN_BACK, false);
+    if (kase.job.lane_seq == 0)
+        order_leave(&job, round->queue);
+    reopen_case(&kase);
+    replay_end_item(&item, outcome, false);
     replay->effects_avoided -= effects_avoided(&kase.job, &item);
     return true;
 }
@@ -199,7 +203,7 @@ replay_take_back(Round *round)
     int kept = 0;
 
     for (int i = 0; i < round->flying_count; i++)
-        if (!take_back(round, &round->flying[i]))
+        if (!replay_take_back_one(round, &round->flying[i], OUTCOME_TAKEN_BACK))
             round->flying[kept++] = round->flying[i];
     round->moved |= kept < round->flying_count;
     round->flying_count = kept;

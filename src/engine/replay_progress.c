@@ -8,6 +8,8 @@
 #include "engine/replay_round.h"
 #include "shmem/wakeup.h"
 #include "store/cases.h"
+#include "store/lanes.h"
+#include "store/outbox.h"
 
 /* Successes are counted a few batches at a time. */
 #define TALLY_DELAY INT64CONST(3000)
@@ -45,19 +47,45 @@ replay_job_ended(const Case *kase, bool failed)
     wakeup_chore(CHORE_REPLAYS, item.ended_at + (item.failed ? 0 : TALLY_DELAY));
 }
 
+typedef enum Whereabouts
+{
+    JOB_UNDER_WAY,
+    JOB_STRANDED, /* it joined its ordering key anew, behind a case that is going nowhere */
+    JOB_GONE
+} Whereabouts;
+
 static bool
-is_replaying(int64 replay_id, const pg_uuid_t *job_id)
+is_stranded(const pg_uuid_t *job_id)
+{
+    LaneEntry head;
+    Case blocker;
+    Job job;
+
+    if (outbox_get(job_id, ACCESS_READ, &job) != FOUND_ROW || track_holder(job.track) != HOLDER_LANE)
+        return false;
+
+    pg_uuid_t lane = lanes_lane_of(&job);
+    return lanes_after(&lane, 0, &head) &&
+           cases_get(&head.job_id, ACCESS_READ, &blocker) == FOUND_ROW &&
+           blocker.state != CASE_REPLAYING && blocker.state != CASE_CLOSED;
+}
+
+static Whereabouts
+find_job(int64 replay_id, const pg_uuid_t *job_id)
 {
     Case kase;
-    return cases_get(job_id, ACCESS_READ, &kase) == FOUND_ROW && kase.state == CASE_REPLAYING &&
-           kase.job.replay_id == replay_id;
+
+    if (cases_get(job_id, ACCESS_READ, &kase) != FOUND_ROW || kase.state != CASE_REPLAYING ||
+        kase.job.replay_id != replay_id)
+        return JOB_GONE;
+    return kase.job.ordering_key != NULL && is_stranded(job_id) ? JOB_STRANDED : JOB_UNDER_WAY;
 }
 
 bool
 replay_has_news(const Replay *replay)
 {
     for (int i = 0; i < replay_in_flight(replay); i++)
-        if (!is_replaying(replay->replay_id, (pg_uuid_t *) VARDATA_ANY(replay->in_flight) + i))
+        if (find_job(replay->replay_id, (pg_uuid_t *) VARDATA_ANY(replay->in_flight) + i) != JOB_UNDER_WAY)
             return true;
     return false;
 }
@@ -128,25 +156,33 @@ excess_errors(const Round *round)
                     replay->recent_ended);
 }
 
-/* Drop the jobs that left the outbox by another door, such as dlq_erase. */
+/* True for a job that will never report, such as one that dlq_erase took from the outbox. */
+static bool
+write_off(Round *round, const pg_uuid_t *job_id)
+{
+    Whereabouts whereabouts = find_job(round->replay->replay_id, job_id);
+    ReplayItem item;
+
+    if (whereabouts != JOB_GONE)
+        return whereabouts == JOB_STRANDED && replay_take_back_one(round, job_id, OUTCOME_BLOCKED);
+
+    /* The item is read second, as the job may end between the two reads. */
+    if (!replays_get_item(round->replay->replay_id, job_id, &item))
+        return true;
+    if (item.outcome != NULL)
+        return false;
+    replay_end_item(&item, OUTCOME_CHANGED, false);
+    return true;
+}
+
 static void
 forget_departed(Round *round)
 {
-    int64 replay_id = round->replay->replay_id;
     int kept = 0;
 
     for (int i = 0; i < round->flying_count; i++)
     {
-        /* The item is read second, as the job may end between the two reads. */
-        ReplayItem item;
-        bool departed = !is_replaying(replay_id, &round->flying[i]);
-        if (departed && replays_get_item(replay_id, &round->flying[i], &item))
-        {
-            departed = item.outcome == NULL;
-            if (departed)
-                replay_end_item(&item, OUTCOME_CHANGED, false);
-        }
-        if (departed)
+        if (write_off(round, &round->flying[i]))
         {
             round->replay->left_out++;
             round->moved = true;

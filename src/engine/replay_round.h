@@ -40,6 +40,7 @@ extern void replay_end_item(ReplayItem *item, const char *outcome, bool failed);
 /* replay_feed.c. Feeding gives how many it dealt with, and sets Replay.waiting_for. */
 extern int replay_feed(Round *round, int limit);
 extern void replay_take_back(Round *round);
+extern bool replay_take_back_one(Round *round, const pg_uuid_t *job_id, const char *outcome);
 
 /* replay_pace.c. Sends what the wave, the rate and live jobs allow; gives when to try again. */
 extern TimestampTz replay_pace(Round *round);
