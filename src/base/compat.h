@@ -38,6 +38,7 @@
 #if PG_VERSION_NUM >= 170000
 #define compat_index_insert_cleanup(index, info) index_insert_cleanup(index, info)
 #define COMPAT_BYPASS_LOGIN BGWORKER_BYPASS_ROLELOGINCHECK
+#define IsBackgroundWorker AmBackgroundWorkerProcess()
 #else
 #define COMPAT_BYPASS_LOGIN 0
 #define compat_index_insert_cleanup(index, info) ((void) 0)
