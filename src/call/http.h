@@ -29,6 +29,9 @@ extern HttpCall *http_prepare(const Intent *intent, void *tag, Failure *failure)
 /* Outside any transaction. The step's timeout runs from here; http_wait does the sending. */
 extern void http_start(HttpCall *call);
 
+/* Instead of http_start: ends the call unsent, as a timeout. */
+extern void http_skip(HttpCall *call);
+
 /*
  * Outside any transaction. Drives the transfers until a call has ended, MyLatch is set or
  * timeout_ms has passed: 0 polls, and -1 has no end. It does not reset the latch, and exits on

@@ -75,6 +75,10 @@ before_request(void *arg, char *peer, char *local, int peer_port, int local_port
         reply->hung_up = true;
         return CURL_PREREQFUNC_ABORT;
     }
+    /* If this process stalled, the lease may be gone and the job with someone else. */
+    reply->too_late = http_clock() >= call->deadline;
+    if (reply->too_late)
+        return CURL_PREREQFUNC_ABORT;
     /* A reused connection may be older than the current dlq.allowed_networks. */
     if (!admit_address(reply, peer))
         return CURL_PREREQFUNC_ABORT;

@@ -37,6 +37,7 @@ typedef struct HttpReply
     bool address_tried;
     bool sent;    /* the request may have left */
     bool hung_up; /* libcurl wanted to send it again */
+    bool too_late; /* the deadline passed before it could be sent */
     bool cut;
     int status; /* 0 without a final status line */
     bool has_retry_after;
@@ -92,7 +93,7 @@ extern void http_build_request(HttpCall *call, const Intent *intent);
 extern char *http_sign(const char *secret_name, const char *secret, const char *id,
                        const char *timestamp, const HttpRequest *request);
 
-/* http_scrub.c: both may raise. The second parses source, and refuses deep nesting too. */
+/* http_scrub.c: both may raise. The second parses source, and refuses what would swell later. */
 extern char *http_scrub_text(List *secrets, char *string);
 extern Jsonb *http_scrub_json(List *secrets, char *source);
 
@@ -107,6 +108,7 @@ extern CURL *http_handle_easy(const HttpCall *call);
 extern void http_handle_detach(HttpCall *call);
 
 /* http_transfer.c */
+extern int64 http_clock(void); /* monotonic, in microseconds */
 extern void http_transfer_init(void);
 extern void http_transfer_drop(HttpCall *call);
 

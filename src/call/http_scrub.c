@@ -8,12 +8,16 @@
 
 #include "base/json.h"
 #include "call/http_internal.h"
+#include "policy/ascii.h"
 #include "policy/form.h"
 #include "policy/mask.h"
 #include "policy/template.h"
 
 /* A result is later nested in other values, by code that recurses and must not fail. */
 #define MAX_RESULT_DEPTH 100
+
+/* The 8 bytes 1e100000 would print as 100 kB. This much holds any double. */
+#define MAX_NUMBER_LENGTH 400
 
 static char *
 replace_all(char *string, const char *secret)
@@ -104,20 +108,28 @@ http_scrub_text(List *secrets, char *string)
 static void
 scrub_scalar(List *spellings, JsonbValue *item)
 {
+    if (item->type == jbvNumeric && strlen(form_text(item)) > MAX_NUMBER_LENGTH)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("a number in the reply is too long"));
     if (spellings == NIL || item->type != jbvString)
         return;
     item->val.string.val = scrub(spellings, form_text(item));
     item->val.string.len = (int) strlen(item->val.string.val);
 }
 
+/* A quick look for deep nesting or a long exponent, which spares most replies the full walk. */
 static bool
-may_be_deep(const char *source)
+may_be_excessive(const char *source)
 {
     int containers = 0;
 
-    while ((source = strpbrk(source, "[{")) != NULL && ++containers <= MAX_RESULT_DEPTH)
-        source++;
-    return source != NULL;
+    for (const char *c = source; *c; c++)
+    {
+        containers += *c == '[' || *c == '{';
+        if (ascii_is_digit(*c) && ascii_lower(c[1]) == 'e' && strspn(c + 2, "+-0123456789") >= 3)
+            return true;
+    }
+    return containers > MAX_RESULT_DEPTH;
 }
 
 Jsonb *
@@ -128,7 +140,7 @@ http_scrub_json(List *secrets, char *source)
     JsonbValue item;
 
     /* Without an escape, a string can hold a secret only if the source does. */
-    if (!may_be_deep(source) &&
+    if (!may_be_excessive(source) &&
         (spellings == NIL || (strchr(source, '\\') == NULL && scrub(spellings, source) == source)))
         return json;
     if (JsonbExtractScalar(&json->root, &item))

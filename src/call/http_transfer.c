@@ -31,12 +31,12 @@ static int epoll_set = -1;
 static dlist_head running = DLIST_STATIC_INIT(running);
 static dlist_head ended = DLIST_STATIC_INIT(ended);
 
-/* On the monotonic clock, in microseconds. */
+/* By http_clock. */
 static int64 curl_timer = NEVER;
 static int64 first_deadline = NEVER; /* no running call's is earlier */
 
-static int64
-clock_now(void)
+int64
+http_clock(void)
 {
     struct timespec now;
 
@@ -87,7 +87,7 @@ watch_socket(CURL *easy, curl_socket_t socket, int what, void *arg, void *socket
 static int
 set_timer(CURLM *unused, long timeout_ms, void *arg)
 {
-    curl_timer = timeout_ms < 0 ? NEVER : clock_now() + timeout_ms * 1000;
+    curl_timer = timeout_ms < 0 ? NEVER : http_clock() + timeout_ms * 1000;
     return 0;
 }
 
@@ -115,7 +115,7 @@ end_call(HttpCall *call, CURLcode error)
 {
     HttpReply *reply = &call->reply;
 
-    reply->error = error;
+    reply->error = reply->too_late ? CURLE_OPERATION_TIMEDOUT : error;
     if (call->handle != NULL)
     {
         CURL *easy = http_handle_easy(call);
@@ -137,7 +137,7 @@ void
 http_start(HttpCall *call)
 {
     call->stage = HTTP_RUNNING;
-    call->deadline = clock_now() + Min(call->request.timeout, NEVER / 2);
+    call->deadline = http_clock() + Min(call->request.timeout, NEVER / 2);
     first_deadline = Min(first_deadline, call->deadline);
     dlist_push_tail(&running, &call->link);
 
@@ -146,6 +146,14 @@ http_start(HttpCall *call)
         error = CURLE_FAILED_INIT;
     if (error != CURLE_OK)
         end_call(call, error);
+}
+
+void
+http_skip(HttpCall *call)
+{
+    call->reply.too_late = true;
+    dlist_push_tail(&running, &call->link);
+    end_call(call, CURLE_OPERATION_TIMEDOUT);
 }
 
 static void
@@ -188,7 +196,7 @@ static void
 drive(void)
 {
     static struct epoll_event events[2 * HTTP_MAX_CALLS];
-    int64 now = clock_now();
+    int64 now = http_clock();
     sigset_t signals;
     int active;
 
@@ -223,9 +231,9 @@ static void
 sleep_until(int64 moment)
 {
     int wake_on = WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH;
-    long timeout_ms = Min((moment - clock_now() - 1) / 1000 + 1, INT_MAX);
+    long timeout_ms = Min((moment - http_clock() - 1) / 1000 + 1, INT_MAX);
 
-    if (moment <= clock_now())
+    if (moment <= http_clock())
         return;
     if (dlist_is_empty(&running))
         WaitLatch(MyLatch, wake_on, timeout_ms, PG_WAIT_EXTENSION);
@@ -237,7 +245,7 @@ sleep_until(int64 moment)
 void
 http_wait(long timeout_ms)
 {
-    int64 end = timeout_ms < 0 ? NEVER : clock_now() + Min(timeout_ms, INT_MAX) * 1000;
+    int64 end = timeout_ms < 0 ? NEVER : http_clock() + Min(timeout_ms, INT_MAX) * 1000;
 
     for (;;)
     {
@@ -246,7 +254,7 @@ http_wait(long timeout_ms)
             proc_exit(1);
         if (!dlist_is_empty(&running))
             drive();
-        if (!dlist_is_empty(&ended) || MyLatch->is_set || clock_now() >= end)
+        if (!dlist_is_empty(&ended) || MyLatch->is_set || http_clock() >= end)
             return;
         sleep_until(dlist_is_empty(&running) ? end : Min(end, Min(curl_timer, first_deadline)));
     }

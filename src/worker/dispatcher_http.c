@@ -195,6 +195,7 @@ free_call(Call *call)
 void
 calls_transaction_ended(bool committed)
 {
+    TimestampTz now = GetCurrentTimestamp();
     dlist_mutable_iter iterator;
 
     dlist_foreach_modify (iterator, &ended)
@@ -211,7 +212,11 @@ calls_transaction_ended(bool committed)
         if (committed)
         {
             dlist_delete(&call->node);
-            http_start(call->http);
+            /* After a long wait for a standby, too little of the lease is left. */
+            if (now - call->started_at > LEASE_MARGIN / 2)
+                http_skip(call->http);
+            else
+                http_start(call->http);
             continue;
         }
         load_of(track_step(call->track))->calls--;
