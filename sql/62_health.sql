@@ -178,7 +178,7 @@ LANGUAGE sql AS $$
            format('Step "%s" of queue "%s" is %s behind. Jobs due for over a minute: %s.',
                   s.name, q.name, lag, jobs),
            CASE WHEN s.handler IS NULL AND s.url IS NULL AND track & 3 = 0
-                    THEN format('SELECT * FROM dlq_claim(%L, step => %L); -- in your pull workers: start more',
+                    THEN format('SELECT * FROM dlq.jobs WHERE queue = %L AND step = %L; -- start workers that call dlq_claim',
                                 q.name, s.name)
                 WHEN q.rate IS NOT NULL OR q.concurrency IS NOT NULL
                     THEN format('SELECT dlq_define_queue(%L, reset => ''{rate, concurrency}''); -- or raise them',
@@ -207,7 +207,7 @@ COMMENT ON FUNCTION dlq.check_work IS 'Internal: the health checks of jobs, case
 
 CREATE FUNCTION dlq.health_of(queues integer[])
     RETURNS TABLE (name text, status text, detail text, hint text)
-LANGUAGE sql SET jit = off AS $$
+LANGUAGE sql SET jit = off SET intervalstyle = postgres AS $$
     SELECT name, coalesce(status, 'ok'), coalesce(detail, if_well), hint
     FROM (VALUES
         ('enabled', CASE WHEN pg_is_in_recovery() THEN 'This is a standby: jobs run on its primary.'
