@@ -43,6 +43,8 @@ end_round(Round *round)
     SET_VARSIZE(replay->in_flight, VARHDRSZ + bytes);
     memcpy(VARDATA(replay->in_flight), round->flying, bytes);
     table_update(&replay_table, replay);
+    if (!replay->active && round->queue != NULL)
+        wakeup_chore(CHORE_OLD_REPLAYS, replay->finished_at + round->queue->keep_cases);
 }
 
 static void
@@ -210,6 +212,7 @@ lapse_plans(TimestampTz now)
           "finished_at = $1 WHERE replay_id = ANY (ARRAY(SELECT replay_id FROM dlq.replay "
           "WHERE state = 'planned' AND created_at <= $2 LIMIT 200 FOR UPDATE SKIP LOCKED))",
           "TT", now, now - PLAN_LIFETIME);
+    wakeup_chore(CHORE_OLD_REPLAYS, now);
     return now + WATCH_INTERVAL;
 }
 

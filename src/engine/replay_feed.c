@@ -131,8 +131,12 @@ replay_feed(Round *round, int limit)
     ReplayItem item;
     int count = 0;
 
-    for (; count < limit && scan_next(scan, &item); count++)
+    while (count < limit && scan_next(scan, &item))
     {
+        /* The scan also meets the new version of an item that this loop has updated. */
+        if (item.position <= replay->fed)
+            continue;
+
         Delay delay = feed_item(round, &item);
         if (delay != DELAY_NONE)
         {
@@ -142,6 +146,7 @@ replay_feed(Round *round, int limit)
         replay->fed = item.position;
         replay->fed_at = round->now;
         round->moved = true;
+        count++;
     }
     scan_end(scan);
     return count;
