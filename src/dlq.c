@@ -8,6 +8,7 @@
 
 #include "api/secrets.h"
 #include "call/guard.h"
+#include "call/handler_log.h"
 #include "call/http.h"
 #include "shmem/status.h"
 #include "store/audit.h"
@@ -79,6 +80,7 @@ _PG_init(void)
     registry_install();
     wakeup_install();
     guard_install();
+    handler_log_install();
     secrets_install_hooks();
     next_utility_hook = ProcessUtility_hook;
     ProcessUtility_hook = on_utility;

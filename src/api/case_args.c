@@ -63,19 +63,25 @@ refuse_unknown(const CaseCall *call)
            "job %s does not exist", call->id);
 }
 
-void
-case_args_find(CaseCall *call, const pg_uuid_t *job_id, Power power)
+bool
+case_args_try_find(CaseCall *call, const pg_uuid_t *job_id, Power power)
 {
     *call = (CaseCall){.id = uuid_print(job_id)};
     call->place = locate_job(job_id, ACCESS_READ, &call->kase);
     if (call->place != PLACE_NOWHERE)
         call->queue = config_queue_by_id(call->kase.job.queue_id);
     if (call->queue == NULL)
-    {
         case_args_require_somewhere(power);
+    else
+        rights_require(call->queue, power);
+    return call->queue != NULL;
+}
+
+void
+case_args_find(CaseCall *call, const pg_uuid_t *job_id, Power power)
+{
+    if (!case_args_try_find(call, job_id, power))
         refuse_unknown(call);
-    }
-    rights_require(call->queue, power);
 }
 
 void
@@ -165,8 +171,7 @@ case_args_audit(const CaseCall *call, const char *action, Jsonb *detail)
 static void
 hide_statement(void *arg)
 {
-    errhidestmt(true);
-    errhidecontext(true);
+    errhidecaller();
 }
 
 Datum

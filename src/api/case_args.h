@@ -19,6 +19,9 @@ typedef struct CaseCall
 /* Any job, not locked. Refuses an unknown one, or a caller without the power. */
 extern void case_args_find(CaseCall *call, const pg_uuid_t *job_id, Power power);
 
+/* The same, but gives false for an unknown one. */
+extern bool case_args_try_find(CaseCall *call, const pg_uuid_t *job_id, Power power);
+
 /* Lock what was found. Refuses a case that is being replayed. */
 extern void case_args_lock(CaseCall *call);
 

@@ -7,11 +7,11 @@
 #include "utils/timestamp.h"
 
 #include "api/args.h"
+#include "api/case_args.h"
 #include "api/rights.h"
 #include "base/json.h"
 #include "engine/enqueue.h"
 #include "engine/settle.h"
-#include "store/audit.h"
 #include "store/config.h"
 #include "store/outbox.h"
 
@@ -102,17 +102,15 @@ dlq_cancel(PG_FUNCTION_ARGS)
 {
     const pg_uuid_t *job_id = DatumGetUUIDP(args_require(fcinfo, 0, "job_id"));
     const char *reason = args_string(fcinfo, 1);
-    Job job;
+    CaseCall call;
+    Job *job = &call.kase.job;
 
-    if (outbox_get(job_id, ACCESS_READ, &job) != FOUND_ROW)
+    if (!case_args_try_find(&call, job_id, POWER_ENQUEUE) || call.place != PLACE_OUTBOX ||
+        outbox_get(job_id, ACCESS_LOCK, job) != FOUND_ROW)
         PG_RETURN_BOOL(false);
-    rights_require(config_queue_by_id(job.queue_id), POWER_ENQUEUE);
-    if (outbox_get(job_id, ACCESS_LOCK, &job) != FOUND_ROW)
+    case_args_reason(&call, reason, NULL);
+    if (!settle_cancel(job, config_step(track_step(job->track)), reason))
         PG_RETURN_BOOL(false);
-
-    const Step *step = config_step(track_step(job.track));
-    if (!settle_cancel(&job, step, reason))
-        PG_RETURN_BOOL(false);
-    audit_write("cancel", step->queue, job_id, 0, reason, NULL);
+    case_args_audit(&call, "cancel", NULL);
     PG_RETURN_BOOL(true);
 }

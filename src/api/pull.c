@@ -52,7 +52,7 @@ report_lost(int level, const Lease *lease)
 {
     ereport(level, errcode(ERRCODE_DLQ_LEASE_LOST),
             errmsg("this lease on job %s is no longer held", uuid_print(&lease->job_id)),
-            errhint("Drop the job, and claim again. If work takes this long, call dlq_extend."));
+            errhint("Drop the job, and claim again. If work takes this long, call dlq_extend."), errhidecaller());
 }
 
 /* The job, locked or deleted, if the lease is its latest; it may have run out. */
@@ -110,7 +110,7 @@ complete(const Lease *lease, Jsonb *result, TimestampTz now)
     }
     if (complete_case(lease, result))
         return true;
-    ereport(LOG, errcode(ERRCODE_DLQ_LEASE_LOST), errhidestmt(true), errhidecontext(true),
+    ereport(LOG, errcode(ERRCODE_DLQ_LEASE_LOST), errhidecaller(),
             errmsg("dlq: possible duplicate effect: job %s was completed under a lease that is no "
                    "longer held",
                    uuid_print(&lease->job_id)));

@@ -101,7 +101,7 @@ static void
 withhold(ErrorData *report)
 {
     /* The server's own logging of statements, durations and plans. */
-    if (report->hide_stmt)
+    if (report->hide_stmt && report->elevel < ERROR)
     {
         report->message = pstrdup(WITHHELD);
         report->detail = NULL;

@@ -37,8 +37,11 @@ typedef enum ErrorClass
     CLASS_BUG
 } ErrorClass;
 
+/* For ereport. The server would log the caller's statement, and with it any payload that it has. */
+#define errhidecaller() (errhidestmt(true), errhidecontext(true))
+
 /* Raise an error with its SQLSTATE and a hint that says what to type next. */
 #define refuse(sqlstate, hint, ...)                                                                \
-    ereport(ERROR, errcode(sqlstate), errmsg(__VA_ARGS__), errhint("%s", hint))
+    ereport(ERROR, errcode(sqlstate), errmsg(__VA_ARGS__), errhint("%s", hint), errhidecaller())
 
 #endif

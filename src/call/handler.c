@@ -23,6 +23,7 @@
 #include "call/callee.h"
 #include "call/guard.h"
 #include "call/handler.h"
+#include "call/handler_log.h"
 #include "call/watchdog.h"
 #include "policy/classify.h"
 
@@ -152,12 +153,14 @@ handler_call(const Intent *intent)
     Jsonb *volatile result = NULL;
 
     guard_enter(intent->step->external);
+    handler_log_intent = intent;
     PG_TRY();
     {
         result = call_guarded(intent);
     }
     PG_FINALLY();
     {
+        handler_log_intent = NULL;
         guard_leave();
     }
     PG_END_TRY();

@@ -97,7 +97,7 @@ claim_key(const Queue *queue, Job *job)
             ERROR, errcode(ERRCODE_DLQ_CONFLICT),
             errmsg("this key was already used in queue \"%s\" with another payload", queue->name),
             errdetail("It belongs to job %s.", uuid_print(&holder.job_id)),
-            errhint("Send the same payload again, or use a new key for a new intent."));
+            errhint("Send the same payload again, or use a new key for a new intent."), errhidecaller());
     job->job_id = holder.job_id;
     return false;
 }

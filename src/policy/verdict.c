@@ -49,6 +49,16 @@ describe_effect(JsonBuilder *builder, const Effect *effect)
     json_close_object(builder);
 }
 
+static void
+list_remaining(JsonBuilder *builder, Job *job, const Queue *queue)
+{
+    json_open_array(builder, "remaining");
+    for (int i = 0; i < queue->step_count; i++)
+        if (progress_is_missing(job, &queue->steps[i]))
+            json_put_text(builder, NULL, queue->steps[i].name);
+    json_close_array(builder);
+}
+
 static Verdict
 verdict_of(Job *job, const Queue *queue, const Tally *tally)
 {
@@ -83,9 +93,12 @@ verdict_judge(Job *job, const Queue *queue)
         describe_effect(&builder, effect);
     }
     json_close_array(&builder);
-    json_close_object(&builder);
 
     Verdict verdict = verdict_of(job, queue, &tally);
+
+    if (verdict == VERDICT_INCOMPLETE && job->mode != MODE_COMPENSATE)
+        list_remaining(&builder, job, queue);
+    json_close_object(&builder);
     return (Judgement){
         .verdict = verdict,
         .closes =

@@ -30,8 +30,6 @@ PGDLLEXPORT void dlq_errand_main(Datum segment_handle);
 static void
 leave_last_words(ErrorData *error)
 {
-    /* What a handler says may quote its payload. */
-    error->hide_ctx = true;
     if (error->elevel >= ERROR && error->message != NULL && shared->last_words[0] == '\0')
         strlcpy(shared->last_words, error->message, sizeof(shared->last_words));
     if (next_log_hook != NULL)
