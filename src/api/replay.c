@@ -3,8 +3,7 @@
 
 #include <math.h>
 
-#include "miscadmin.h"
-#include "tcop/utility.h"
+#include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
 #include "utils/timestamp.h"
@@ -14,6 +13,7 @@
 #include "api/replay_next.h"
 #include "api/replay_select.h"
 #include "base/json.h"
+#include "engine/inline.h"
 #include "engine/replay.h"
 #include "policy/mask.h"
 #include "shmem/wakeup.h"
@@ -30,6 +30,7 @@ typedef struct Request
     Order order;
     ReplayOptions options;
     const char *reason; /* NULL for a preview */
+    bool after_writes;  /* the caller has uncommitted changes, which a dry run does not see */
 } Request;
 
 static Remedy
@@ -89,6 +90,7 @@ read_request(FunctionCallInfo fcinfo)
 {
     Request request = {.fcinfo = fcinfo, .selector = selector_read(fcinfo)};
 
+    request.after_writes = TransactionIdIsValid(GetTopTransactionIdIfAny()) && !inline_was_used();
     request.options = read_options(fcinfo);
     request.order.action = read_action(fcinfo);
     request.order.steps = read_steps(fcinfo, request.order.action);
@@ -102,8 +104,6 @@ read_request(FunctionCallInfo fcinfo)
                "Add job_id, job_ids, queue, signature, error_class, since or until. To see what "
                "is there: SELECT * FROM dlq_replay();",
                "a replay needs a selector");
-    PreventCommandIfReadOnly("dlq_replay()");
-    PreventCommandIfParallelMode("dlq_replay()");
     return request;
 }
 
@@ -229,6 +229,16 @@ starts_at_once(const Request *request, const Replay *replay, const Queue *queue)
 }
 
 static void
+explain_holding_back(const Request *request, const ReplayPlan *plan)
+{
+    if (request->order.by_name && plan->decided[REMEDY_INVESTIGATE] == 1)
+        ereport(NOTICE, errmsg("the job is held back, as %s", plan->entries[0].group->ruling.why));
+    if (request->after_writes && plan->dry_run_failed)
+        ereport(NOTICE, errmsg("a dry run does not see this transaction's changes"),
+                errhint("If the fix is among them, commit, and call dlq_replay again."));
+}
+
+static void
 replay_cohort(const Request *request, const Cohort *cohort)
 {
     const Queue *queue = cohort->queue;
@@ -240,9 +250,7 @@ replay_cohort(const Request *request, const Cohort *cohort)
     Replay replay = {.state = REPLAY_PREVIEW, .jobs = plan->count};
 
     memcpy(replay.decided, plan->decided, sizeof(replay.decided));
-    if (order.by_name && replay.decided[REMEDY_INVESTIGATE] == 1)
-        ereport(NOTICE, errmsg("the job needs investigating, as %s",
-                               plan->entries[0].group->ruling.why));
+    explain_holding_back(request, plan);
     if (request->reason == NULL)
     {
         add_row(request, &replay, plan, call_with_reason(request, cohort));
@@ -294,9 +302,8 @@ open_named_job(Request *request)
     return false;
 }
 
-PG_FUNCTION_INFO_V1(dlq_replay);
-Datum
-dlq_replay(PG_FUNCTION_ARGS)
+static Datum
+answer_request(PG_FUNCTION_ARGS)
 {
     Request request = read_request(fcinfo);
     ListCell *cell;
@@ -314,4 +321,13 @@ dlq_replay(PG_FUNCTION_ARGS)
         add_empty_row(&request, "SELECT * FROM dlq.signatures;");
     }
     return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(dlq_replay);
+Datum
+dlq_replay(PG_FUNCTION_ARGS)
+{
+    if (PG_ARGISNULL(REPLAY_ARG_REASON))
+        return answer_request(fcinfo);
+    return case_args_write(fcinfo, "dlq_replay()", answer_request);
 }

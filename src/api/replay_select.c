@@ -18,6 +18,7 @@
 
 /* An omitted selector arrives as this or the nil id, so that NULL can be told from it. */
 #define ANY "*"
+#define NO_MAX_JOBS PG_INT64_MAX
 
 #define FILTERS                                                                                    \
     "c.closed_at IS NULL AND c.state <> 'replaying' AND ($1 IS NULL OR c.queue_id = ANY ($1)) "    \
@@ -48,6 +49,20 @@ selector_text(FunctionCallInfo fcinfo, int n, const char *name)
     return strcmp(value, ANY) == 0 ? NULL : value;
 }
 
+static void
+check_limit(int64 jobs, const char *hint)
+{
+    if (jobs > MAX_REPLAY_JOBS)
+        refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, hint, "a replay cannot hold more than %d jobs",
+               MAX_REPLAY_JOBS);
+}
+
+static int
+count_ids(const ArrayType *ids)
+{
+    return ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids));
+}
+
 static ArrayType *
 read_job_ids(FunctionCallInfo fcinfo)
 {
@@ -56,8 +71,8 @@ read_job_ids(FunctionCallInfo fcinfo)
     if (array_contains_nulls(ids))
         refuse(ERRCODE_NULL_VALUE_NOT_ALLOWED, "Leave that element out.",
                "job_ids cannot hold a null");
-    if (ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids)) == 1 &&
-        !uuid_is_set((const pg_uuid_t *) ARR_DATA_PTR(ids)))
+    check_limit(count_ids(ids), "Split job_ids over several replays.");
+    if (count_ids(ids) == 1 && !uuid_is_set((const pg_uuid_t *) ARR_DATA_PTR(ids)))
         return NULL;
     return ids;
 }
@@ -100,6 +115,8 @@ selector_read(FunctionCallInfo fcinfo)
     if (selector.max_jobs < 1)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Leave it out to select every matching case.",
                "max_jobs must be at least 1");
+    if (selector.max_jobs != NO_MAX_JOBS)
+        check_limit(selector.max_jobs, "Lower max_jobs, or leave it out.");
     if (selector.since > selector.until)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Swap them.", "since is later than until");
     if (queue != NULL)
@@ -163,16 +180,13 @@ selector_match(const Selector *selector)
 {
     bool by_id = selector->job_id != NULL || selector->job_ids != NULL;
     List *cohorts = NIL;
+    int matched = 0;
 
-    if (selector->max_jobs > MAX_REPLAY_JOBS && selector->job_id == NULL)
+    if (selector->max_jobs == NO_MAX_JOBS && !by_id)
     {
-        Rows count = search(by_id ? COUNT(FROM_IDS) : COUNT(FROM_ALL), selector,
-                            MAX_REPLAY_JOBS + 1);
-        if (rows_int64(&count, 0, 0) > MAX_REPLAY_JOBS)
-            refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-                   psprintf("Add max_jobs => %d to take the oldest, or select fewer.",
-                            MAX_REPLAY_JOBS),
-                   "a replay cannot hold more than %d jobs", MAX_REPLAY_JOBS);
+        Rows count = search(COUNT(FROM_ALL), selector, MAX_REPLAY_JOBS + 1);
+        check_limit(rows_int64(&count, 0, 0),
+                    "Add max_jobs => " CppAsString2(MAX_REPLAY_JOBS) " to take the oldest.");
     }
 
     Rows rows = search(by_id ? GATHER(FROM_IDS) : GATHER(FROM_ALL), selector,
@@ -189,7 +203,11 @@ selector_match(const Selector *selector)
         *cohort = (Cohort){queue, (const pg_uuid_t *) VARDATA(ids),
                            (int) (VARSIZE_ANY_EXHDR(ids) / UUID_LEN)};
         cohorts = lappend(cohorts, cohort);
+        matched += cohort->count;
     }
+    if (selector->job_ids != NULL && matched < count_ids(selector->job_ids))
+        ereport(NOTICE, errmsg("%d of the %d job_ids select an open case", matched,
+                               count_ids(selector->job_ids)));
     return cohorts;
 }
 
@@ -227,6 +245,6 @@ selector_print(StringInfo out, const Selector *selector, const Cohort *cohort)
         appendStringInfo(out, ", error_class => '%s'", selector->error_class);
     print_time(out, "since", selector->since);
     print_time(out, "until", selector->until);
-    if (selector->max_jobs != PG_INT64_MAX)
+    if (selector->max_jobs != NO_MAX_JOBS)
         appendStringInfo(out, ", max_jobs => %d", cohort->count);
 }

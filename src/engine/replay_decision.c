@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/timestamp.h"
 
 #include "engine/quarantine.h"
 #include "engine/replay_decision.h"
@@ -59,6 +58,12 @@ decide_undo(Job *job, const Queue *queue, List *steps, const char *why)
             return investigate(psprintf("%s, but step \"%s\" is done and has no compensation: "
                                         "define one, choose steps, or use dlq_resolve",
                                         why, effect->step));
+
+        /* One undoing would refund a charge that is not there, or close a case with one left. */
+        if (progress_is_divergent(effect) && effect->finding != FINDING_DIFFERENT)
+            return investigate(psprintf("the record of step \"%s\" is %s: put that right and use "
+                                        "dlq_reconcile, or use dlq_set_effect",
+                                        effect->step, finding_name(effect->finding)));
         any = true;
     }
     if (any)
@@ -118,8 +123,7 @@ replay_decide(Case *kase, const Queue *queue, const Order *order)
 {
     Job *job = &kase->job;
 
-    if (kase->state == CASE_HELD &&
-        (kase->held_until == 0 || kase->held_until > GetCurrentTimestamp()))
+    if (kase->state == CASE_HELD)
         return investigate("it is held: use dlq_release");
     if (kase->unknown_effects > 0)
         return investigate("an effect is unknown: use dlq_reconcile or dlq_set_effect");

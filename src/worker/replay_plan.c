@@ -149,6 +149,7 @@ try_entry(ReplayPlan *plan, PlanEntry *entry)
         const DryStep *dry = lfirst(cell);
         if (dry->action != DRY_FAIL)
             continue;
+        plan->dry_run_failed = true;
         group->failed++;
         group->fails = group_to_investigate(plan, entry,
                                             psprintf("the dry run still fails at %s: %s",

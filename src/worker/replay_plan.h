@@ -48,6 +48,7 @@ typedef struct ReplayPlan
     MemoryContext memory;
     int64 decided[REMEDY_COUNT];
     int canaries;
+    bool dry_run_failed; /* for any job */
 } ReplayPlan;
 
 /* ids are in the order of ReplayPlan.entries. Cases that have closed or are replaying are passed over. */

@@ -9,6 +9,12 @@ CALL fail_orders('orders', 1, 3, 'A');
 SELECT * FROM dlq_replay(job(1), 'hoping');
 SELECT * FROM items;
 
+-- Nor is one whose fix is not committed.
+BEGIN;
+INSERT INTO tax_code VALUES ('A');
+SELECT state, to_investigate FROM dlq_replay(job(1));
+ROLLBACK;
+
 -- Once fixed it starts at once, and a second click joins the first.
 INSERT INTO tax_code VALUES ('A');
 SELECT * FROM dlq_replay(job(1), 'tax code added');
@@ -74,6 +80,14 @@ INSERT INTO tax_code VALUES ('E');
 SELECT jobs, to_replay, to_investigate FROM dlq_replay(queue => 'orders', reason => 'only E');
 SELECT * FROM items;
 
+-- Neither a look at its cases nor a migration that changes nothing spoils a plan.
+BEGIN;
+SELECT count(*) FROM dlq_reconcile();
+CALL define_shop('orders');
+CALL go();
+SELECT * FROM status;
+ROLLBACK;
+
 -- A plan pins its steps, and lapses.
 SELECT dlq_define_step('orders', 'invoice', timeout => '5s') \gset
 SELECT state FROM dlq_approve(last_replay(), 104);
@@ -109,6 +123,8 @@ SELECT * FROM dlq_replay(signature => 'nonesuch');
 SELECT * FROM dlq_replay('11111111-1111-1111-1111-111111111111', 'x');
 SELECT * FROM dlq_replay(since => now(), until => now() - interval '1 day');
 SELECT * FROM dlq_replay(max_jobs => 0);
+SELECT * FROM dlq_replay(max_jobs => 1000001);
+SELECT * FROM dlq_replay(job_ids => array_fill(job(2), '{1000001}'));
 SELECT * FROM dlq_replay(action => 'retry');
 SELECT * FROM dlq_replay(steps => '{charge}');
 SELECT * FROM dlq_replay(rate => 0);

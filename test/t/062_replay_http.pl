@@ -57,6 +57,13 @@ for my $fault ([doubled => [{ n => 1 }, { n => 1 }]], [different => [{ n => 999 
         is(wait_for_replay($node, $again, 'state, succeeded, to_investigate'),
             'finished|99|1', 'a new replay leaves it to a person');
         is(scalar $pay->ledger($queue), 100, 'no order was charged again');
+        is(
+            $node->sql(
+                "SELECT to_compensate
+                FROM dlq_replay(queue => '$queue', action => 'compensate', steps => '{charge}')"),
+            $queue eq 'different' ? 1 : 0,
+            'one refund can put a different record right, but not a doubled one'
+        );
     };
 }
 
