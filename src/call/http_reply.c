@@ -63,17 +63,7 @@ pick_records(Jsonb *json, const char *path)
         if (JB_ROOT_COUNT(records) == 1 && json_is_array(json_element(records, 0)))
             records = json_element(records, 0);
     }
-    if (!json_is_array(records))
-        return NULL;
-
-    /* A false or null in a record's place is likelier to deny the effect than to prove it. */
-    for (uint32 i = 0; i < JB_ROOT_COUNT(records); i++)
-    {
-        JsonbValue *record = getIthJsonbValueFromContainer(&records->root, i);
-        if (record->type == jbvNull || (record->type == jbvBool && !record->val.boolean))
-            return NULL;
-    }
-    return records;
+    return json_is_array(records) ? records : NULL;
 }
 
 /* Raises where the body stops making sense, and leaves what was read until then. */

@@ -131,8 +131,7 @@ ruling_set_effect(Case *kase, const Queue *queue, const char *step, bool happene
     else
         rule_absent(effect);
 
-    /* The person's word stands, even if the worker that held the lease answers after all. */
-    kase->job.fence = 0;
+    /* The fence stays: a late success corrects "absent", or a replay would repeat the effect. */
     if (kase->verdict != VERDICT_NONE)
         quarantine_conclude(kase, queue);
     else

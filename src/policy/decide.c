@@ -250,6 +250,14 @@ record_failure(Job *job, const Step *step, const Failure *failure, const Facts *
     return effect;
 }
 
+static int64
+retry_delay(const RetryPolicy *policy, int32 attempt, const Failure *failure, const Facts *facts)
+{
+    int64 backoff = backoff_delay(policy, attempt, facts->random);
+
+    return Max(backoff, failure->retry_after);
+}
+
 Decision
 decide_outcome(Job *job, const Step *step, Outcome *outcome, const Facts *facts)
 {
@@ -266,8 +274,7 @@ decide_outcome(Job *job, const Step *step, Outcome *outcome, const Facts *facts)
     }
 
     const Effect *effect = record_failure(job, step, failure, facts);
-    int64 delay =
-        Max(backoff_delay(&queue->retry, job->attempt, facts->random), failure->retry_after);
+    int64 delay = retry_delay(&queue->retry, job->attempt, failure, facts);
     bool retry = spend_attempt(job, queue, rule, failure->error_class) &&
                  delay <= queue->retry.window - (facts->now - job->step_since);
     bool safe = effect->state != EFFECT_UNKNOWN ||
@@ -290,9 +297,10 @@ decide_probe(Job *job, const Step *step, const Answer *answer, const Facts *fact
 
     job->suspect = job->suspect && answer->failure != NULL;
     if (answer->failure != NULL && class_is_retried(answer->failure->error_class) &&
+        answer->failure->retry_after <= policy->window &&
         ++job->probes < (job->suspect ? CRASH_ATTEMPTS : policy->max_attempts))
         return wait_for(job, step, ACTION_PROBE,
-                        facts->now + backoff_delay(policy, job->probes, facts->random));
+                        facts->now + retry_delay(policy, job->probes, answer->failure, facts));
 
     /* The destination may still be working on the call, or its records may lag. */
     TimestampTz ended_at = effect->ended_at;

@@ -1,6 +1,8 @@
 /* Reading and recording a job's progress against its queue's steps. */
 #include "postgres.h"
 
+#include "utils/numeric.h"
+
 #include "base/json.h"
 #include "base/uuid.h"
 #include "policy/match.h"
@@ -80,6 +82,28 @@ progress_can_probe(const Effect *effect, const Step *step)
     return effect->state == EFFECT_UNKNOWN && !effect->undoing;
 }
 
+/* What exists(), count() or jsonb_agg() gives is one value, whether or not there is a record. */
+static bool
+is_summary(const JsonbValue *value)
+{
+    if (value->type == jbvNumeric)
+        return strcmp(numeric_normalize(value->val.numeric), "0") == 0;
+    if (value->type == jbvBinary)
+        return JsonContainerIsArray(value->val.binary.data);
+    return value->type == jbvNull || (value->type == jbvBool && !value->val.boolean);
+}
+
+static bool
+is_list_of_records(Jsonb *records)
+{
+    if (records == NULL || !json_is_array(records))
+        return false;
+    for (uint32 i = 0; i < JB_ROOT_COUNT(records); i++)
+        if (is_summary(getIthJsonbValueFromContainer(&records->root, i)))
+            return false;
+    return true;
+}
+
 Answer
 progress_read_answer(const Step *step, Jsonb *sent, Outcome *outcome)
 {
@@ -87,12 +111,16 @@ progress_read_answer(const Step *step, Jsonb *sent, Outcome *outcome)
 
     if (outcome->failed)
         return answer;
+    if (!is_list_of_records(outcome->result))
+    {
+        outcome->failure =
+            (Failure){.error_class = CLASS_FORMAT,
+                      .message = "the probe did not give a list of records",
+                      .detail = "Give one JSON object for each record, and none if there is none."};
+        return answer;
+    }
     answer.finding = match_records(step, sent, outcome->result, &answer.evidence);
-    if (answer.finding == FINDING_UNANSWERED)
-        outcome->failure = (Failure){.error_class = CLASS_FORMAT,
-                                     .message = "the probe did not give a list of records"};
-    else
-        answer.failure = NULL;
+    answer.failure = NULL;
     if (answer.finding == FINDING_PROVED)
         answer.record = json_element(outcome->result, 0);
     return answer;
