@@ -8,6 +8,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "commands/prepare.h"
@@ -167,6 +168,18 @@ check_inline_code(const DoStmt *statement)
     }
 }
 
+/* These commands reach partitions without the executor. */
+static void
+check_family(const RangeVar *name)
+{
+    Oid table = RangeVarGetRelid(name, NoLock, true);
+    ListCell *cell;
+
+    if (OidIsValid(table))
+        foreach (cell, name->inh ? find_all_inheritors(table, NoLock, NULL) : list_make1_oid(table))
+            check_target(lfirst_oid(cell));
+}
+
 static void
 check_utility(Node *statement)
 {
@@ -177,11 +190,11 @@ check_utility(Node *statement)
         check_inline_code((DoStmt *) statement);
     else if (IsA(statement, TruncateStmt))
         foreach (cell, ((TruncateStmt *) statement)->relations)
-            check_target(RangeVarGetRelid(lfirst(cell), NoLock, true));
+            check_family(lfirst(cell));
     else if (copy != NULL && copy->filename != NULL && (copy->is_program || !copy->is_from))
         refuse_escape("command", "COPY");
     else if (copy != NULL && copy->is_from)
-        check_target(RangeVarGetRelid(copy->relation, NoLock, true));
+        check_family(copy->relation);
 }
 
 void

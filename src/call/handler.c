@@ -152,7 +152,8 @@ handler_call(const Intent *intent)
     int settings = NewGUCNestLevel();
     Jsonb *volatile result = NULL;
 
-    guard_enter(intent->step->external);
+    /* A probe may be repeated, and often has to ask another server. */
+    guard_enter(intent->step->external || intent->action == ACTION_PROBE);
     handler_log_intent = intent;
     PG_TRY();
     {
