@@ -1,7 +1,8 @@
 PG_CONFIG ?= pg_config
+DLQ_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" dlq.control)
 
 # These set the machine up themselves, so they must work before PostgreSQL is installed.
-TASKS = test demo bench lint format start stop psql
+TASKS = test demo bench lint format start stop psql reference dist
 
 ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
 
@@ -17,6 +18,10 @@ bench:
 	@test/tools/with-stage bench test/bench/run
 start stop psql:
 	@test/tools/with-stage demo perl test/tools/scratch.pl $@
+reference:
+	@test/tools/with-stage demo perl test/tools/reference.pl
+dist:
+	git archive --format=zip --prefix=dlq-$(DLQ_VERSION)/ --output=dlq-$(DLQ_VERSION).zip HEAD
 lint format:
 	@test/tools/$@ $(FILES)
 $(filter-out $(TASKS),$(MAKECMDGOALS)):
@@ -25,10 +30,8 @@ $(filter-out $(TASKS),$(MAKECMDGOALS)):
 else
 
 EXTENSION = dlq
-DLQ_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" dlq.control)
 MODULE_big = dlq
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
-OBJS += $(if $(wildcard src/dlq.c),,test/tools/magic.o)
 DATA_built = dlq--$(DLQ_VERSION).sql
 EXTRA_CLEAN = $(OBJS:.o=.d) .built-with test/out
 
@@ -66,6 +69,10 @@ $(OBJS): .built-with
 		exit 1; }; \
 	rm -f test/prop/*.o test/prop/*.so; echo '$(BUILT_WITH)' > $@
 
+deb: all
+	root=$$(mktemp -d) && trap 'rm -rf "$$root"' EXIT && \
+		$(MAKE) install DESTDIR="$$root" && packaging/deb $(DLQ_VERSION) '$(PG_CONFIG)' "$$root"
+
 # For test/tools: the extension with its test-only module, and the flags that linters need.
 install-for-tests: install
 ifneq ($(wildcard test/prop/Makefile),)
@@ -75,7 +82,7 @@ endif
 print-compiler:
 	@printf '%s\n' $(CC) $(CFLAGS) $(CPPFLAGS)
 
-.PHONY: FORCE install-for-tests print-compiler
+.PHONY: FORCE deb install-for-tests print-compiler
 -include $(OBJS:.o=.d)
 
 endif

@@ -76,6 +76,12 @@ need_build_tools() {
     need "postgresql-server-dev-$(pg_major)" pg_has --includedir-server postgres.h
 }
 
+# Debian's modules are for its own Python, which need not be the first on PATH.
+need_psycopg() {
+    export PYTHON=${PYTHON:-/usr/bin/python3}
+    need python3-psycopg "$PYTHON" -c 'import psycopg'
+}
+
 # npm_install DIR: installs DIR's locked packages, unless that is already done.
 npm_install() {
     [[ $1/node_modules/.package-lock.json -nt $1/package-lock.json ]] && return
