@@ -130,8 +130,10 @@ SELECT s.signature,
        s.error_class,
        s.error_code,
        -- dlq_erase wipes the pattern, in case it repeats the job's data.
-       coalesce(s.error, (SELECT d.error FROM dlq.dead_letters d
-                          WHERE d.signature = s.signature LIMIT 1)) AS error,
+       coalesce((SELECT dlq.mask_text(c.queue_id, c.payload, coalesce(s.error, c.error))
+                 FROM dlq.quarantine c WHERE c.signature = s.signature AND c.closed_at IS NULL
+                 ORDER BY c.quarantined_at LIMIT 1),
+                s.error) AS error,
        open.cases AS open,
        coalesce(open.unknown_effects, 0) AS unknown_effects,
        open.oldest,

@@ -77,7 +77,7 @@ COMMENT ON FUNCTION dlq_dry_run IS
     'Runs a case''s missing SQL steps and rolls them back. Each step''s action is skip, run, fail or unknown.';
 
 CREATE FUNCTION dlq_reconcile(job_id uuid DEFAULT '00000000-0000-0000-0000-000000000000',
-        replay_id bigint DEFAULT 0, signature text DEFAULT '')
+        replay_id bigint DEFAULT 0, signature text DEFAULT '*')
     RETURNS TABLE (job_id uuid, verdict text, evidence jsonb)
     AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION dlq_reconcile IS

@@ -7,6 +7,7 @@
 
 #include "api/args.h"
 #include "api/case_args.h"
+#include "base/json.h"
 #include "base/uuid.h"
 #include "policy/mask.h"
 #include "store/audit.h"
@@ -103,6 +104,22 @@ case_args_refuse_replaying(const CaseCall *call)
                         ", 'why'); Over many cases, add: AND state <> 'replaying'.",
                         call->kase.job.replay_id),
                "job %s is being replayed", call->id);
+}
+
+static bool
+has_mask(Jsonb *value)
+{
+    return value != NULL && strstr(json_print(value), MASKED) != NULL;
+}
+
+void
+case_args_refuse_masked(const CaseCall *call, const char *name, Jsonb *value)
+{
+    if (has_mask(value) && !has_mask(job_payload(&call->kase.job)))
+        refuse(ERRCODE_INVALID_PARAMETER_VALUE,
+               "Views hide sensitive values. Start from dlq_reveal, or change single fields with "
+               "dlq_correct's patch.",
+               "%s has \"" MASKED "\" in place of a value", name);
 }
 
 void

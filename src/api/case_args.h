@@ -31,6 +31,9 @@ extern void case_args_open(CaseCall *call, const pg_uuid_t *job_id, Power power)
 extern void case_args_refuse_live(const CaseCall *call);
 extern void case_args_refuse_replaying(const CaseCall *call);
 
+/* Refuses a value that was copied from a view, as "[masked]" would be sent for the real thing. */
+extern void case_args_refuse_masked(const CaseCall *call, const char *name, Jsonb *value);
+
 /* The first argument, which must not be NULL. */
 extern const pg_uuid_t *case_args_id(FunctionCallInfo fcinfo);
 

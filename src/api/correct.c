@@ -42,6 +42,8 @@ CASE_FUNCTION(correct)
             "Write a merge patch, as in '{\"tax\": \"VAT\", \"drop_me\": null}', or give a whole "
             "payload with payload =>.",
             "patch must be a JSON object");
+    case_args_refuse_masked(&call, patch != NULL ? "patch" : "payload",
+                            patch != NULL ? patch : payload);
     if (patch != NULL)
         payload = patch_apply(cases_payload(&call.kase, call.kase.job.payload_version), patch);
     case_args_reason(&call, args_reason(fcinfo, 1), payload);
@@ -137,6 +139,7 @@ CASE_FUNCTION(reissue)
 
     Jsonb *payload = DatumGetJsonbP(args_require(fcinfo, 2, "payload"));
 
+    case_args_refuse_masked(&call, "payload", payload);
     case_args_reason(&call, args_reason(fcinfo, 1), payload);
     call.queue = rights_pinned_queue(call.queue->name, power_to_reissue(job_id));
     correct_check_reissue(&call.kase, call.queue, payload, key);

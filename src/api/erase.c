@@ -7,6 +7,7 @@
 #include "api/args.h"
 #include "api/case_args.h"
 #include "base/json.h"
+#include "base/uuid.h"
 #include "engine/erase.h"
 #include "store/query.h"
 
@@ -41,15 +42,17 @@ erase_one(const pg_uuid_t *job_id, const char *reason)
 static int64
 erase_subject(const char *subject, const char *reason)
 {
-    Rows rows = query("SELECT job_id FROM dlq.outbox WHERE headers ->> 'subject' = $1 UNION "
-                      "SELECT job_id FROM dlq.completed WHERE headers ->> 'subject' = $1 UNION "
-                      "SELECT job_id FROM dlq.quarantine WHERE headers ->> 'subject' = $1 "
-                      "ORDER BY job_id",
+    Rows rows = query("SELECT DISTINCT job_id, headers ->> 'subject' = $1 FROM ("
+                      "  SELECT job_id, headers FROM dlq.outbox UNION ALL"
+                      "  SELECT job_id, headers FROM dlq.completed UNION ALL"
+                      "  SELECT job_id, headers FROM dlq.quarantine) job "
+                      "WHERE lower(trim(headers ->> 'subject')) = lower(trim($1)) ORDER BY job_id",
                       "s", subject);
     MemoryContext scratch =
         AllocSetContextCreate(CurrentMemoryContext, "dlq erase", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(scratch);
     int64 erased = 0;
+    const char *similar = NULL;
 
     /* Last first, so that no job is let through its ordering key only to be erased. */
     for (uint64 i = rows.count; i-- > 0;)
@@ -57,11 +60,19 @@ erase_subject(const char *subject, const char *reason)
         pg_uuid_t job_id = rows_uuid(&rows, i, 0);
 
         CHECK_FOR_INTERRUPTS();
-        erased += erase_one(&job_id, reason);
+        if (rows_bool(&rows, i, 1))
+            erased += erase_one(&job_id, reason);
+        else if (similar == NULL)
+            similar = MemoryContextStrdup(caller, uuid_print(&job_id));
         MemoryContextReset(scratch);
     }
     MemoryContextSwitchTo(caller);
     MemoryContextDelete(scratch);
+    if (similar != NULL)
+        ereport(WARNING,
+                errmsg("jobs whose subject differs only in letter case or spaces were not erased"),
+                errhint("One is %s. If they are the same person's, erase that spelling too.",
+                        similar));
     return erased;
 }
 

@@ -172,7 +172,7 @@ select_jobs(int64 replay_id, const char *signature)
                  "x", INT4ARRAYOID, queue_ids_where(may_replay));
 }
 
-/* The selectors' defaults are empty values, to tell one that is left out from one that is NULL. */
+/* The selectors' defaults match no real one, to tell one that is left out from one that is NULL. */
 CASE_FUNCTION(reconcile)
 {
     const pg_uuid_t *job_id = args_uuid(fcinfo, 0);
@@ -180,7 +180,7 @@ CASE_FUNCTION(reconcile)
     char *signature = PG_ARGISNULL(2) ? NULL : case_args_word(fcinfo, 2, "signature");
     bool by_job = job_id != NULL && uuid_is_set(job_id);
 
-    if (signature != NULL && *signature == '\0')
+    if (signature != NULL && strcmp(signature, "*") == 0)
         signature = NULL;
     if (by_job && (replay_id != 0 || signature != NULL))
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Give job_id alone, or leave it out.",

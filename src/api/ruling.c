@@ -6,6 +6,7 @@
 
 #include "api/args.h"
 #include "api/case_args.h"
+#include "api/define.h"
 #include "base/json.h"
 #include "engine/ruling.h"
 #include "policy/mask.h"
@@ -92,6 +93,11 @@ CASE_FUNCTION(set_effect)
     if (result != NULL && VARSIZE(result) > MAX_PAYLOAD_BYTES)
         refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Give only the fields that later steps use.",
                "result is larger than 16 MiB");
+
+    /* A step that has been dropped may still have an effect in doubt. */
+    if (job_effect(&call.kase.job, step) == NULL)
+        define_require_step(call.queue, step);
+    case_args_refuse_masked(&call, "result", result);
     ruling_set_effect(&call.kase, call.queue, step, happened, result);
 
     json_open_object(&detail, NULL);
@@ -118,8 +124,17 @@ CASE_FUNCTION(mark_fixed)
     if (TIMESTAMP_NOT_FINITE(effective_at))
         refuse(ERRCODE_INVALID_PARAMETER_VALUE,
                "Give the time of the fix, or leave it out for now.", "effective_at is infinite");
-    cause.fixed_at = effective_at != 0 ? effective_at : 1;
-    cause.fixed_version = mask_text(queue, NULL, args_string(fcinfo, 2));
+
+    TimestampTz fixed_at = effective_at != 0 ? effective_at : 1;
+    const char *version = mask_text(queue, NULL, args_string(fcinfo, 2));
+
+    /* Called for each row of dlq.dead_letters, it records the fix once. */
+    if (cause.fixed_at == fixed_at && cause.recurred_at == 0 &&
+        (version == NULL ||
+         (cause.fixed_version != NULL && strcmp(version, cause.fixed_version) == 0)))
+        PG_RETURN_VOID();
+    cause.fixed_at = fixed_at;
+    cause.fixed_version = version;
     cause.recurred_at = 0;
     table_update(&cause_table, &cause);
 

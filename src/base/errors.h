@@ -5,6 +5,7 @@
 #define ERRCODE_DLQ_CONFLICT MAKE_SQLSTATE('D', 'Q', '4', '0', '9')
 #define ERRCODE_DLQ_LEASE_LOST MAKE_SQLSTATE('D', 'Q', '4', '1', '0')
 #define ERRCODE_DLQ_RAISED MAKE_SQLSTATE('D', 'Q', '0', '0', '1')
+#define ERRCODE_DLQ_NOT_IN_DRY_RUN MAKE_SQLSTATE('D', 'Q', '0', '0', '2')
 
 /* Past these, a call is refused with 54000. */
 #define MAX_PAYLOAD_BYTES ((Size) 16 * 1024 * 1024)

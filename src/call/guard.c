@@ -111,7 +111,7 @@ on_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *ar
     if (object == F_LO_EXPORT)
         refuse_escape("function", "lo_export");
     if (in_rehearsal && (object == F_SETVAL_REGCLASS_INT8 || object == F_SETVAL_REGCLASS_INT8_BOOL))
-        refuse(ERRCODE_FEATURE_NOT_SUPPORTED, "Use nextval(), or a row that holds the counter.",
+        refuse(ERRCODE_DLQ_NOT_IN_DRY_RUN, "A replay will run it.",
                "a dry run cannot take setval() back");
 }
 

@@ -51,12 +51,6 @@ reached_effect(Case *kase, const Queue *queue, const char *name)
     Effect *effect = job_effect(&kase->job, name);
     const Step *step = progress_step_named(queue, name);
 
-    if (effect == NULL && step == NULL)
-        refuse(ERRCODE_UNDEFINED_OBJECT,
-               psprintf("See its steps: SELECT step, state FROM dlq.effects WHERE job_id = '%s';",
-                        uuid_print(&kase->job.job_id)),
-               "queue \"%s\" has no step \"%s\"", queue->name, name);
-
     /* Even a SQL step can be in doubt: through its compensation, or from when it was external. */
     if (effect != NULL && effect->state == EFFECT_UNKNOWN)
         return effect;

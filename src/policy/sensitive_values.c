@@ -7,6 +7,7 @@
 
 #define MIN_CARD_DIGITS 13
 #define MAX_CARD_DIGITS 19
+#define MAX_GROUP_DIGITS 6
 #define MIN_HASH_DIGITS 24
 
 /* Credentials that announce themselves, and the least that must follow the prefix. */
@@ -195,6 +196,27 @@ passes_luhn(const char *digits, int count)
     return sum % 10 == 0;
 }
 
+/* Where the next group of a card number's digits would start. */
+static int
+skip_card_gap(const Marks *marks, int position, int group_length)
+{
+    /* The no-break, thin and narrow spaces of a number pasted from a page, in UTF-8. */
+    static const char *const spaces[] = {"\xc2\xa0", "\xe2\x80\x89", "\xe2\x80\xaf"};
+    int end = position;
+
+    for (size_t i = 0; i < lengthof(spaces); i++)
+        if (marks_has(marks, position, spaces[i]))
+            return position + (int) strlen(spaces[i]);
+
+    /* Between short groups only, so that no decimal is taken for a card. */
+    if (marks_at(marks, position) == '.' && group_length <= MAX_GROUP_DIGITS &&
+        skip(marks, position + 1, ascii_is_digit) <= position + 1 + MAX_GROUP_DIGITS)
+        return position + 1;
+    while (end < position + 3 && ascii_is_one_of(marks_at(marks, end), " -"))
+        end++;
+    return end;
+}
+
 /* Tries each end of a group of digits, as an expiry date or an amount may follow the number. */
 static void
 mark_card(Marks *marks, int start)
@@ -214,8 +236,7 @@ mark_card(Marks *marks, int start)
             marks_hide(marks, start, end);
         if (end - group < 4)
             return;
-        for (group = end; group < end + 3 && ascii_is_one_of(marks_at(marks, group), " -");)
-            group++;
+        group = skip_card_gap(marks, end, end - group);
     }
 }
 

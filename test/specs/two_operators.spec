@@ -44,6 +44,8 @@ step b_reissue   { SELECT try($$SELECT dlq_reissue(%L, 'bob', jsonb_build_object
 step b_erase     { SELECT try($$SELECT dlq_erase(%L, 'bob')$$); }
 step b_reconcile { SELECT try($$SELECT verdict FROM dlq_reconcile(%L)$$); }
 step b_dry_run   { SELECT try($$SELECT action FROM dlq_dry_run(%L)$$); }
+step b_snapshot  { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM dlq.corrections; }
+step b_commit    { COMMIT; }
 step b_look
 {
     SELECT state, payload, evidence ->> 'reason' AS closed_by, (SELECT count(*) FROM dlq.jobs) AS jobs,
@@ -52,6 +54,7 @@ step b_look
 }
 
 permutation a_correct b_correct a_commit b_look
+permutation b_snapshot a_correct b_correct a_commit b_commit b_look
 permutation a_correct b_correct a_rollback b_look
 permutation a_resolve b_resolve a_commit b_look
 permutation a_resolve b_resolve a_rollback b_look

@@ -23,6 +23,10 @@ SELECT refusal($$dlq_correct(%L, 'x', '{}', '{}')$$, :'job');
 SELECT refusal($$dlq_correct(%L, 'x', '[{"op": "remove", "path": "/tax"}]')$$, :'job');
 SELECT refusal($$dlq_correct(%L, 'x', jsonb_build_object('big', repeat('x', 17000000)))$$, :'job');
 
+-- What a view has masked must not be written back.
+SELECT refusal($$dlq_correct(job_id, 'x', payload => payload || '{"note": 2}') FROM dlq.cases$$);
+SELECT refusal($$dlq_reissue(job_id, 'x', payload, 'new') FROM dlq.cases$$);
+
 -- The amount was charged, so it cannot change.
 SELECT refusal($$dlq_correct(%L, 'x', '{"amount": 90}')$$, :'job');
 SELECT refusal($$dlq_correct(%L, 'x', payload => '{"tax": "VAT"}')$$, :'job');

@@ -68,6 +68,12 @@ SELECT evidence #>> '{steps,1,finding}' FROM dlq_reconcile(:'inline');
 SELECT count(*), current_setting('lock_timeout'), current_user = session_user FROM invoices;
 ROLLBACK;
 
+-- What no rollback would take back is not done, and does not count against the job.
+CREATE FUNCTION renumber(jsonb) RETURNS bigint LANGUAGE sql RETURN setval('invoices_id_seq', 500);
+SELECT FROM dlq_define_step('orders', 'archive', handler => 'renumber');
+SELECT action, why FROM dlq_dry_run(:'paid') WHERE step = 'archive';
+SELECT last_value < 500 FROM invoices_id_seq;
+
 -- An HTTP request is built and not sent.
 SELECT FROM dlq_define_step('orders', 'capture', url => 'https://pay.invalid/{$.customer}');
 SELECT action, why FROM dlq_dry_run(:'refused') WHERE step = 'capture';

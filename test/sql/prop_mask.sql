@@ -60,11 +60,14 @@ CREATE FUNCTION with_check_digit(digits text) RETURNS text
     RETURN digits || (SELECT (10 - sum(term / 10 + term % 10) % 10) % 10
                       FROM string_to_table(reverse(digits), NULL) WITH ORDINALITY AS d (digit, n),
                            LATERAL (SELECT digit::int * (1 + n % 2)) AS t (term));
-SELECT mask_text('paid by ' || regexp_replace(card, '(\d{4})(?=\d)', '\1' || any_of('', ' ', '-'), 'g')),
+SELECT mask_text('paid by ' || regexp_replace(card, '(\d{4})(?=\d)', '\1' || any_of('', ' ', '-', '.'), 'g')),
        mask_json(card::jsonb), count(*)
 FROM (SELECT with_check_digit(any_of('400', '512', '222', '601', '352', '37') || any_text('0123456789', 12))
       FROM generate_series(1, 2000)) AS c (card)
 GROUP BY 1, 2;
+
+SELECT mask_text(replace('4242 4242 4242 4242', ' ', gap)) FROM unnest(ARRAY[chr(160), chr(8239)]) gap;
+SELECT mask_json('[4242.424242424242, 424242424242.4242]');
 
 -- The server's real details, which cut values at 64 bytes, never show a secret's start.
 CREATE TABLE strict_row (note text, payload jsonb, CHECK (false));
