@@ -56,11 +56,17 @@ LANGUAGE sql AS $$
                   current_setting('max_worker_processes')::integer + 8)
     FROM dlq.worker_status() WHERE NOT launcher_up AND NOT pg_is_in_recovery()
     UNION ALL
-    SELECT 'worker_slots', 'critical',
-           format('No worker slot has been free since %s.', date_trunc('second', starved_since)),
-           format('ALTER SYSTEM SET max_worker_processes = %s; -- then restart the server',
-                  current_setting('max_worker_processes')::integer + 8)
-    FROM dlq.worker_status() WHERE starved_since IS NOT NULL
+    SELECT 'worker_slots', CASE WHEN workers = 0 THEN 'critical' ELSE 'warning' END,
+           format(CASE WHEN workers = 0 THEN 'No worker slot has been free since %s.'
+                       ELSE 'Databases or owners have had to take turns at the workers since %s.' END,
+                  date_trunc('second', starved_since)),
+           format('ALTER SYSTEM SET max_worker_processes = %s; ALTER SYSTEM SET dlq.max_workers = %s; -- then restart the server',
+                  current_setting('max_worker_processes')::integer + 8,
+                  least(current_setting('dlq.max_workers')::integer + 4, 64))
+    FROM dlq.worker_status(),
+         (SELECT count(*) FROM pg_stat_activity
+          WHERE backend_type IN ('dlq dispatcher', 'dlq runner')) a (workers)
+    WHERE starved_since < clock_timestamp() - interval '2s'
     UNION ALL
     -- The caller's session may be read-only by choice, so look where the workers' setting comes from.
     SELECT 'read_only', 'critical', 'Transactions here are read-only by default, so no job runs.',

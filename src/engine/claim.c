@@ -7,6 +7,7 @@
 #include "base/uuid.h"
 #include "engine/claim.h"
 #include "engine/settle.h"
+#include "shmem/limits.h"
 #include "shmem/locks.h"
 #include "store/config.h"
 #include "store/due.h"
@@ -18,7 +19,7 @@
 static int
 count_running(const Queue *queue)
 {
-    int running = tracks_count_reserved(queue->id);
+    int running = limits_count_reserved(queue->id);
 
     for (int i = 0; i < queue->step_count; i++)
         for (Holder holder = HOLDER_LEASE; holder <= HOLDER_CALL; holder++)
@@ -32,6 +33,19 @@ count_running(const Queue *queue)
     return running;
 }
 
+/* Without a permit left for it, a later step would wait until all jobs had passed the first. */
+static bool
+later_step_waits(const Step *step, TimestampTz now)
+{
+    const Queue *queue = step->queue;
+
+    for (int i = step->index + 1; i < queue->step_count; i++)
+        for (Action action = 0; action < ACTION_COUNT; action++)
+            if (limits_was_refused(track_of(queue->steps[i].id, HOLDER_NONE, action), now))
+                return true;
+    return false;
+}
+
 static int
 take_at_rate(const Queue *queue, int32 track, int limit, TimestampTz now, Job *jobs)
 {
@@ -39,11 +53,11 @@ take_at_rate(const Queue *queue, int32 track, int limit, TimestampTz now, Job *j
         return due_take(track, now, limit, jobs);
 
     Route route = outbox_route(track);
-    int tokens = tracks_take_tokens(track, &route, queue->rate, limit, now);
+    int tokens = limits_take_tokens(track, &route, queue->rate, limit, now);
     int count = tokens > 0 ? due_take(track, now, tokens, jobs) : 0;
 
     if (count < tokens)
-        tracks_take_tokens(track, &route, queue->rate, count - tokens, now);
+        limits_return_tokens(track, tokens - count);
     return count;
 }
 
@@ -58,17 +72,16 @@ claim_due(const Step *step, Action action, int limit, bool in_turn, TimestampTz 
         return take_at_rate(queue, track, limit, now, jobs);
 
     lock_take(LOCK_GATE, queue->id);
-    int permits = queue->concurrency - count_running(queue);
+    int permits = queue->concurrency - count_running(queue) - later_step_waits(step, now);
     if (permits > 0)
-        count = take_at_rate(queue, track, in_turn ? limit : Min(limit, permits), now, jobs);
-    else
-        tracks_throttle(track, now);
-    if (count > 0)
     {
         Route route = outbox_route(track);
 
-        tracks_reserve(track, &route, in_turn ? 1 : count);
+        count = take_at_rate(queue, track, in_turn ? limit : Min(limit, permits), now, jobs);
+        limits_reserve(track, &route, in_turn ? Min(count, 1) : count);
     }
+    else
+        limits_refuse(track, now);
     lock_release(LOCK_GATE, queue->id);
     return count;
 }

@@ -8,6 +8,9 @@
 #include "shmem/shared.h"
 #include "shmem/status.h"
 
+/* No one wakes a runner when another leaves room for it. */
+#define NO_ROOM_RETRY 100000
+
 #define FIRST_START_DELAY 100000
 #define MAX_START_DELAY (10 * USECS_PER_SEC)
 
@@ -159,7 +162,9 @@ pick_track(Database *database, const Worker *worker, TimestampTz now, TimestampT
             continue;
         else if (track_due_time(track) > now)
             *wake_at = Min(*wake_at, track_due_time(track));
-        else if (!OidIsValid(worker->owner) || track_has_room(track))
+        else if (OidIsValid(worker->owner) && !limits_allow_runner(track))
+            *wake_at = Min(*wake_at, now + NO_ROOM_RETRY);
+        else
         {
             track->served_at = now;
             dlist_move_tail(&database->tracks, &track->node);

@@ -120,7 +120,7 @@ survey_database(Survey *survey, Database *database, TimestampTz now)
 
         if (track_executor(track) == EXECUTOR_DISPATCHER)
             dispatcher_due = Min(dispatcher_due, track_due_time(track));
-        else if (track_executor(track) == EXECUTOR_RUNNER && track_has_room(track))
+        else if (track_executor(track) == EXECUTOR_RUNNER && limits_allow_runner(track))
             add_demand(survey, (Demand){database->oid, track->route.owner, track->served_at},
                        track_due_time(track), now);
     }

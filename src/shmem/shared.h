@@ -53,7 +53,10 @@ typedef struct Track
     int failed_starts;
     TimestampTz not_before;      /* after a failed start */
     TimestampTz throttled_until; /* by concurrency; lifted when a permit comes back */
+    TimestampTz refused_at;      /* when it last found no permit; 0 once it has had one */
     TimestampTz token_at;        /* when the rate allows the next job */
+    double token_spacing;        /* the rate that token_at was worked out from, in microseconds */
+    uint32 token_generation;
     TimestampTz served_at;
 } Track;
 
@@ -109,6 +112,6 @@ extern void track_lower(Database *database, int32 track, const Route *route, con
 extern void track_release(Database *database, int32 queue_id);
 extern Executor track_executor(const Track *track);
 extern TimestampTz track_due_time(const Track *track);
-extern bool track_has_room(const Track *track); /* for one more runner on its queue */
+extern bool limits_allow_runner(const Track *track); /* one more, on the track's queue */
 
 #endif

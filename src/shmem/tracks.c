@@ -1,17 +1,13 @@
-/* The tracks that have jobs: their cursors, their limits, and who serves them. */
+/* The tracks that have jobs: their cursors, and who serves them. */
 #include "postgres.h"
-
-#include <math.h>
 
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "shmem/shared.h"
-#include "shmem/status.h"
 
 #define THROTTLE_TIME 100000
-#define RATE_BURST_TIME 20000
 
 Track *
 track_find(Oid database, int32 track)
@@ -90,21 +86,11 @@ track_due_time(const Track *track)
 {
     TimestampTz due = cursor_wake_time(&track->cursor);
 
-    due = Max(due, track->token_at);
+    /* New definitions may have another rate, which the next claim finds out. */
+    if (track->token_generation == shared_generation(track->key.database))
+        due = Max(due, track->token_at);
     due = Max(due, track->throttled_until);
     return Max(due, track->not_before);
-}
-
-bool
-track_has_room(const Track *track)
-{
-    int working = 0;
-
-    for (int i = 0; i < shared->slot_count; i++)
-        working += shared->slots[i].worker.database == track->key.database &&
-                   shared->slots[i].worker.queue_id == track->route.queue_id;
-    /* One slow queue never takes the last runner. */
-    return working < Max(registry_runner_limit() - 1, 1);
 }
 
 static void
@@ -194,6 +180,8 @@ tracks_route(int32 id, const Route *route)
 bool
 tracks_may_have_jobs(int32 id)
 {
+    if (wakeup_find_note(id) != NULL)
+        return true;
     shared_lock(LW_SHARED);
     bool listed = track_find(MyDatabaseId, id) != NULL;
     shared_unlock();
@@ -208,66 +196,6 @@ tracks_due_time(int32 id)
     TimestampTz due = track != NULL ? track_due_time(track) : DT_NOEND;
     shared_unlock();
     return due;
-}
-
-int
-tracks_take_tokens(int32 id, const Route *route, double rate, int wanted, TimestampTz now)
-{
-    double spacing = Min(USECS_PER_SEC / rate, (double) USECS_PER_DAY * DAYS_PER_YEAR);
-
-    shared_lock(LW_EXCLUSIVE);
-    Database *database = shared_add_database(MyDatabaseId);
-    Track *track = database != NULL ? track_add(database, id, route, now) : NULL;
-    if (track == NULL || (wanted > 0 && track->token_at > now))
-        wanted = 0;
-    else
-    {
-        /* Unused time is saved up only briefly, so that there is no burst after a lull. */
-        if (wanted > 0)
-        {
-            track->token_at = Max(track->token_at, now - RATE_BURST_TIME);
-            wanted = (int) Min(wanted, 1 + (now - track->token_at) / spacing);
-        }
-        track->token_at += (int64) ceil(wanted * spacing);
-    }
-    shared_unlock();
-    return wanted;
-}
-
-int
-tracks_count_reserved(int32 queue_id)
-{
-    dlist_iter iterator;
-    int count = 0;
-
-    shared_lock(LW_SHARED);
-    Database *database = shared_find_database(MyDatabaseId);
-    if (database != NULL)
-        dlist_foreach (iterator, &database->tracks)
-        {
-            Track *track = dlist_container(Track, node, iterator.cur);
-
-            count += track->route.queue_id == queue_id ? track->reserved : 0;
-        }
-    shared_unlock();
-    return count;
-}
-
-void
-tracks_reserve(int32 id, const Route *route, int permits)
-{
-    Note *note = wakeup_note(id, route);
-
-    shared_lock(LW_EXCLUSIVE);
-    Database *database = shared_add_database(MyDatabaseId);
-    Track *track = database != NULL ? track_add(database, id, route, DT_NOBEGIN) : NULL;
-    if (track != NULL)
-    {
-        track->reserved += permits;
-        note->reserved += permits;
-        note->frees_permit = true;
-    }
-    shared_unlock();
 }
 
 void

@@ -1,4 +1,4 @@
-/* The tracks of this database that have jobs: their cursors, their limits, and who serves them. */
+/* The tracks of this database that have jobs: their cursors, and who serves them. */
 #ifndef DLQ_SHMEM_TRACKS_H
 #define DLQ_SHMEM_TRACKS_H
 
@@ -35,14 +35,6 @@ extern bool tracks_may_have_jobs(int32 track);
 
 /* When the track is next worth a look. DT_NOEND if it is empty. */
 extern TimestampTz tracks_due_time(int32 track);
-
-/* How many of the jobs wanted the rate allows now. Unused ones are handed back as negatives. */
-extern int tracks_take_tokens(int32 track, const Route *route, double rate, int wanted,
-                              TimestampTz now);
-
-/* Concurrency permits held by open transactions. Those taken here go back when this one ends. */
-extern int tracks_count_reserved(int32 queue_id);
-extern void tracks_reserve(int32 track, const Route *route, int permits);
 
 /* Leave the track alone until its queue gives up a permit, or a short time has passed. */
 extern void tracks_throttle(int32 track, TimestampTz now);

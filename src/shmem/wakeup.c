@@ -37,6 +37,12 @@ wakeup_note(int32 track, const Route *route)
     return last_used;
 }
 
+const Note *
+wakeup_find_note(int32 track)
+{
+    return notes != NULL ? hash_search(notes_by_track, &track, HASH_FIND, NULL) : NULL;
+}
+
 void
 wakeup_chore(Chore chore, TimestampTz at)
 {
@@ -92,7 +98,7 @@ announce_definitions(Database *database)
     {
         Track *track = dlist_container(Track, node, iterator.cur);
 
-        track->not_before = track->throttled_until = track->token_at = 0;
+        track->not_before = track->throttled_until = 0;
     }
 }
 

@@ -39,6 +39,7 @@ typedef struct Note
 extern void wakeup_install(void);
 
 extern Note *wakeup_note(int32 track, const Route *route);
+extern const Note *wakeup_find_note(int32 track); /* NULL if the track is untouched */
 
 /* COMMIT PREPARED runs no callback, so whatever it may have changed is looked up afresh. */
 extern void wakeup_prepared_ended(void);

@@ -167,7 +167,7 @@ take_census(const Survey *survey, const Demand *demand, TimestampTz now)
         census.workers++;
         census.runners += OidIsValid(worker->owner);
         census.serving += serves;
-        census.available += serves && (worker->idle || !worker->ready);
+        census.available += serves && worker->queue_id == 0;
         census.leaving += worker->dismissed_at > now - TURN_TIME;
     }
     return census;
@@ -272,9 +272,10 @@ add_runners(Survey *survey, TimestampTz now)
         if (!OidIsValid(demand->owner) || census.available > 0 ||
             now - demand->due < WATCH_INTERVAL)
             continue;
-        if (census.runners < registry_runner_limit() && census.workers < registry_worker_limit())
-            start_worker(demand, survey, now);
-        else if (census.leaving == 0)
+        if (census.runners < registry_runner_limit() && census.workers < registry_worker_limit() &&
+            start_worker(demand, survey, now))
+            continue;
+        if (census.leaving == 0)
             dismiss_one(survey, census.runners >= registry_runner_limit(), 4, now);
     }
 }

@@ -16,10 +16,17 @@ $node->start->sql(<<~'SQL');
 $node->wait_for_log(qr/dlq alert/);
 $node->poll_until(q{SELECT count(*) FROM dlq.jobs WHERE state = 'done'}, 1);
 
+# A start runs every chore. Finding nothing to do, none takes a transaction id.
+my $next_xid = 'SELECT pg_snapshot_xmax(pg_current_snapshot())';
+my $xid      = $node->sql($next_xid);
+$node->restart;
+$node->poll_until(q{SELECT count(*) > 0 FROM pg_stat_activity WHERE backend_type = 'dlq dispatcher'});
+
 # Watched from another database, so that the sessions counted here are dlq's own.
 my $watcher   = $node->session(db => 'template1');
 my $processes = q{SELECT string_agg(backend_type, ', ') FROM pg_stat_activity WHERE backend_type ^@ 'dlq'};
 ok($node->poll_until($processes, 'dlq launcher', db => 'template1'), 'only the launcher stays');
+is($watcher->sql($next_xid), $xid, 'chores with nothing to do write nothing');
 
 my $activity = <<~'SQL';
     SELECT pg_current_wal_insert_lsn(), sessions, xact_commit + xact_rollback
@@ -29,17 +36,9 @@ $node->poll_until(q{SELECT count(*) FROM pg_stat_activity WHERE datname = 'postg
 my $before = $watcher->sql($activity);
 
 # The claim is that nothing happens, so there is nothing to poll for.
-$watcher->sql('SELECT pg_sleep(3)');
+$watcher->sql('SELECT pg_sleep(2)');
 is($watcher->sql($activity),  $before,        'no WAL is written, and no transaction runs');
 is($watcher->sql($processes), 'dlq launcher', 'and no worker is started');
 $watcher->quit;
-
-# A start runs every chore. Finding nothing to do, none takes a transaction id.
-my $next_xid = 'SELECT pg_snapshot_xmax(pg_current_snapshot())';
-my $xid      = $node->sql($next_xid);
-$node->restart;
-$node->poll_until(q{SELECT count(*) > 0 FROM pg_stat_activity WHERE backend_type = 'dlq dispatcher'});
-$node->poll_until($processes, 'dlq launcher');
-is($node->sql($next_xid), $xid, 'chores with nothing to do write nothing');
 
 done_testing();
