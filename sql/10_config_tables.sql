@@ -1,6 +1,14 @@
 -- Definitions, powers and the audit log. An option has the name of its argument, and its default
 -- here is the one that reset => restores.
 
+-- Its start value tells this installation from any other. As part of the catalogue, it survives
+-- pg_upgrade, and is in no dump and no publication. Nothing draws from it.
+DO $$
+BEGIN
+    EXECUTE format('CREATE SEQUENCE dlq.installation START %s',
+                   1 + ('x' || right(gen_random_uuid()::text, 12))::bit(48)::bigint);
+END $$;
+
 CREATE TABLE dlq.queue (
     queue_id serial PRIMARY KEY,
     name text NOT NULL CONSTRAINT queue_name UNIQUE,
@@ -28,6 +36,7 @@ CREATE TABLE dlq.queue (
     escalate_after interval NOT NULL DEFAULT '1 day',
     paused boolean NOT NULL DEFAULT false,
     pause_reason text,
+    home jsonb,                              -- see src/store/home.h
     switch_off_by regrole,                   -- the login role that asked to end second_approver
     switch_off_at timestamptz
 ) USING heap;

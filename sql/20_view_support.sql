@@ -12,6 +12,11 @@ CREATE FUNCTION dlq.readable() RETURNS integer[]
     AS 'MODULE_PATHNAME', 'dlq_readable' LANGUAGE c STABLE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION dlq.readable IS 'Internal: the ids of the queues that the caller may read.';
 
+CREATE FUNCTION dlq.why_away(queue_id integer) RETURNS text
+    AS 'MODULE_PATHNAME', 'dlq_why_away' LANGUAGE c STABLE STRICT PARALLEL RESTRICTED;
+COMMENT ON FUNCTION dlq.why_away IS
+    'Internal: why a queue of a copied or promoted database is paused. NULL unless the caller may read it.';
+
 CREATE FUNCTION dlq.mask_json(queue_id integer, payload jsonb, value jsonb) RETURNS jsonb
     AS 'MODULE_PATHNAME', 'dlq_mask_json' LANGUAGE c STABLE PARALLEL RESTRICTED COST 100;
 COMMENT ON FUNCTION dlq.mask_json IS

@@ -5,8 +5,8 @@ SELECT
     q.name AS queue,
     q.owner,
     q.contact,
-    q.paused,
-    q.pause_reason,
+    q.paused OR away IS NOT NULL AS paused,
+    coalesce(away, q.pause_reason) AS pause_reason,
     ARRAY(SELECT s.name FROM dlq.step s
           WHERE s.queue_id = q.queue_id AND NOT s.dropped ORDER BY s.position) AS steps,
     q.max_attempts,
@@ -30,7 +30,7 @@ SELECT
     q.alert_queue,
     q.escalate_after,
     ARRAY(SELECT s.name FROM dlq.secret s WHERE s.queue_id = q.queue_id ORDER BY s.name) AS secrets
-FROM dlq.queue q
+FROM dlq.queue q, dlq.why_away(q.queue_id) away
 WHERE dlq.may_read(q.queue_id);
 COMMENT ON VIEW dlq.queues IS 'One row for each queue.';
 COMMENT ON COLUMN dlq.queues.queue IS 'Its name.';

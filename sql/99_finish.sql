@@ -8,7 +8,7 @@ BEGIN
         FROM pg_catalog.pg_class c
         JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_class'::regclass AND d.objid = c.oid
         JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'dlq'
-        WHERE d.deptype = 'e' AND c.relkind IN ('r', 'S', 'v')
+        WHERE d.deptype = 'e' AND c.relkind IN ('r', 'S', 'v') AND c.relname <> 'installation'
         ORDER BY c.oid
     LOOP
         IF item.relkind = 'v' THEN

@@ -9,9 +9,11 @@
 #include "api/define.h"
 #include "api/rights.h"
 #include "base/json.h"
+#include "engine/copies.h"
 #include "policy/mask.h"
 #include "store/audit.h"
 #include "store/config.h"
+#include "store/home.h"
 #include "store/query.h"
 
 PG_FUNCTION_INFO_V1(dlq_define_queue);
@@ -30,10 +32,11 @@ create_queue(const char *name, Oid owner)
                psprintf("To change it, write %s. A new queue needs a name of its own.",
                         quote_literal_cstr(similar->name)),
                "queue \"%s\" differs from queue \"%s\" only in letter case", name, similar->name);
-    query("WITH made AS (INSERT INTO dlq.queue (name, owner) VALUES ($1, $2) RETURNING queue_id) "
+    query("WITH made AS (INSERT INTO dlq.queue (name, owner, home) VALUES ($1, $2, $3) "
+          "RETURNING queue_id) "
           "INSERT INTO dlq.step (queue_id, name, position, implicit) "
           "SELECT queue_id, '" MAIN_STEP "', 1, true FROM made",
-          "so", name, owner);
+          "soj", name, owner, home_here());
     config_changed();
     return config_queue(name);
 }
@@ -191,6 +194,8 @@ dlq_resume(PG_FUNCTION_ARGS)
     const Queue *queue = define_lock_queue(args_required_string(fcinfo, 0, "queue"));
     bool lossless = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
 
+    if (queue_is_away(queue))
+        copies_resume(queue, lossless);
     query("UPDATE dlq.queue SET paused = false, pause_reason = NULL WHERE queue_id = $1", "i",
           queue->id);
     config_changed();

@@ -12,6 +12,7 @@
 
 PG_FUNCTION_INFO_V1(dlq_may_read);
 PG_FUNCTION_INFO_V1(dlq_readable);
+PG_FUNCTION_INFO_V1(dlq_why_away);
 PG_FUNCTION_INFO_V1(dlq_mask_json);
 PG_FUNCTION_INFO_V1(dlq_mask_text);
 
@@ -25,6 +26,17 @@ Datum
 dlq_may_read(PG_FUNCTION_ARGS)
 {
     PG_RETURN_BOOL(rights_has_by_id(queue_id_argument(fcinfo), POWER_READ));
+}
+
+Datum
+dlq_why_away(PG_FUNCTION_ARGS)
+{
+    const Queue *queue = config_queue_by_id(PG_GETARG_INT32(0));
+
+    if (queue == NULL || !queue_is_away(queue) || !rights_has(queue, POWER_READ))
+        PG_RETURN_NULL();
+    PG_RETURN_TEXT_P(cstring_to_text(
+        queue->copied ? "this database is a copy" : "its jobs are being checked after a failover"));
 }
 
 Datum

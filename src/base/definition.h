@@ -85,6 +85,7 @@ typedef struct Queue
     bool paused;      /* by dlq_pause, or because of one of the next two */
     bool copied;      /* defined in another database, of which this is a copy */
     bool failed_over; /* last seen on another timeline */
+    int64 sound_in;   /* while either holds, what its new jobs are stamped with */
     RetryPolicy retry;
     int64 timeout;
     int32 concurrency;   /* 0: no limit */
@@ -105,6 +106,13 @@ typedef struct Queue
     List *rules;   /* of ErrorRule */
     List *secrets; /* of Secret */
 } Queue;
+
+/* Its rows may be behind or still arriving, so no worker may change them. */
+static inline bool
+queue_is_away(const Queue *queue)
+{
+    return queue->copied || queue->failed_over;
+}
 
 static inline bool
 step_has(const Step *step, Action action)

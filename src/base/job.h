@@ -95,6 +95,7 @@ typedef struct Job
     int64 version;
     int64 lane_seq;
     int64 replay_id;
+    int64 sound_in;
     int32 payload_version;
     bool suspect;
     bool exhausted;

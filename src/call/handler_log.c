@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 
+#include "base/compat.h"
 #include "call/handler_log.h"
 #include "policy/explain.h"
 

@@ -130,7 +130,7 @@ claim_reap_orphans(int32 track, TimestampTz started_before)
     RowScan *scan = due_scan_track(track);
     Job job;
 
-    while (step != NULL && scan_next(scan, &job))
+    while (step != NULL && !queue_is_away(step->queue) && scan_next(scan, &job))
         if (job.started_at < started_before && outbox_take(&job, false))
             settle_crash(&job, step, "the worker or the server died during the call",
                          GetCurrentTimestamp());

@@ -68,6 +68,7 @@ new_job(const Queue *queue, const Message *message, TimestampTz now)
         .enqueued_at = tick,
         .due_at = Max(message->run_at, now),
         .queue_id = queue->id,
+        .sound_in = queue->sound_in,
         .track = track_of(step->id, HOLDER_NONE, ACTION_RUN),
         .priority = Max(message->priority, REPLAY_PRIORITY + 1),
         .version = message->has_version ? message->version : NO_VERSION,
@@ -97,7 +98,8 @@ claim_key(const Queue *queue, Job *job)
             ERROR, errcode(ERRCODE_DLQ_CONFLICT),
             errmsg("this key was already used in queue \"%s\" with another payload", queue->name),
             errdetail("It belongs to job %s.", uuid_print(&holder.job_id)),
-            errhint("Send the same payload again, or use a new key for a new intent."), errhidecaller());
+            errhint("Send the same payload again, or use a new key for a new intent."),
+            errhidecaller());
     job->job_id = holder.job_id;
     return false;
 }

@@ -7,10 +7,12 @@
 #include "utils/timestamp.h"
 
 #include "engine/claim.h"
+#include "engine/copies.h"
 #include "engine/intent.h"
 #include "engine/pull.h"
 #include "engine/quarantine.h"
 #include "policy/progress.h"
+#include "shmem/status.h"
 #include "store/config.h"
 #include "store/due.h"
 #include "store/outbox.h"
@@ -97,10 +99,17 @@ pull_claim(const Pull *pull)
 
     for (const Queue *queue; (queue = config_queue_by_id(pull->queue_id)) != NULL;)
     {
-        int claimed = claim_once(pull, queue);
+        /* Claims work with the workers off, so they must not wait for the dispatcher. */
+        if (unlikely(queue->failed_over && !dlq_enabled))
+        {
+            copies_chore(GetCurrentTimestamp());
+            queue = config_queue_by_id(pull->queue_id);
+        }
+
+        int claimed = queue != NULL ? claim_once(pull, queue) : 0;
         TimestampTz now = GetCurrentTimestamp();
 
-        if (claimed > 0 || now >= deadline)
+        if (claimed > 0 || queue == NULL || now >= deadline)
             return claimed;
 
         /* Listening comes before looking, so that a commit in between is not missed. */

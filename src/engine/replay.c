@@ -188,7 +188,10 @@ idle_until(const Replay *replay, TimestampTz now)
         return replay->start_at;
 
     const Queue *queue = config_queue_by_id(replay->queue_id);
-    if (queue == NULL || replay->state != REPLAY_RUNNING)
+    /* In a restore, the queue may arrive after its replay. */
+    if (queue == NULL || queue_is_away(queue))
+        return DT_NOEND;
+    if (replay->state != REPLAY_RUNNING)
         return 0;
 
     int flying = replay_in_flight(replay);

@@ -70,6 +70,18 @@ run_schedule(const char *name, TimestampTz now)
     return VARSIZE(message.payload);
 }
 
+void
+schedule_run_due(int32 queue_id)
+{
+    TimestampTz now = GetCurrentTimestamp();
+    Rows due = query("SELECT name FROM dlq.schedule WHERE next_run_at <= $2 AND queue_id = $1"
+                     " FOR UPDATE",
+                     "iT", queue_id, now);
+
+    for (uint64 i = 0; i < due.count; i++)
+        run_schedule(rows_string(&due, i, 0), now);
+}
+
 TimestampTz
 schedule_chore(TimestampTz now)
 {

@@ -7,4 +7,7 @@
 /* Enqueues one job for each schedule that is due, however many of its slots have passed. */
 extern TimestampTz schedule_chore(TimestampTz now);
 
+/* Runs one queue's due schedules now, waiting for any that is locked. */
+extern void schedule_run_due(int32 queue_id);
+
 #endif

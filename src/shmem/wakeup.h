@@ -7,8 +7,8 @@
 /* The dispatcher's timed work. All of it is due when the server starts. */
 typedef enum Chore
 {
-    CHORE_SWEEP, /* find jobs that the cursors have missed */
-    CHORE_COPIES,
+    CHORE_COPIES, /* first, as the others pass over a queue that has failed over */
+    CHORE_SWEEP,  /* find jobs that the cursors have missed */
     CHORE_BELLS,
     CHORE_REPLAYS,
     CHORE_SCHEDULES,

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -37,6 +38,7 @@ typedef struct IdEntry
 static struct
 {
     bool valid;
+    bool fleeting; /* valid only until this transaction ends */
     uint32 generation;
     uint64 epoch;
     Oid queue_table; /* InvalidOid while the extension is not installed */
@@ -63,6 +65,7 @@ static void
 on_transaction_event(XactEvent event, void *argument)
 {
     lock_era++;
+    cache.valid &= !cache.fleeting;
 }
 
 static void
@@ -85,6 +88,8 @@ start_afresh(void)
 {
     cache.valid = false;
     cache.epoch++;
+    /* No invalidation announces a promotion. */
+    cache.fleeting = RecoveryInProgress();
     if (cache.indexes == NULL)
     {
         cache.indexes =
@@ -138,6 +143,8 @@ enter_queue(const Queue *queue)
 {
     NameEntry *entry = hash_search(cache.names, queue->name, HASH_ENTER, NULL);
 
+    /* Nor does one announce the rows that a restore or a subscription writes. */
+    cache.fleeting |= queue->copied;
     entry->queue = queue;
     entry->pinned_in = 0;
     for (int i = 0; i < queue->step_count; i++)

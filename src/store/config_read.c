@@ -20,6 +20,7 @@
 #include "base/duration.h"
 #include "policy/classify.h"
 #include "store/config_read.h"
+#include "store/home.h"
 
 typedef struct Reader
 {
@@ -150,13 +151,17 @@ static Queue *
 queue_of(const Reader *row)
 {
     Queue *queue = palloc(sizeof(Queue));
+    Whereabouts whereabouts = home_compare(get_json(row, "home"));
 
     *queue = (Queue){
         .id = get_int(row, "queue_id"),
         .name = get_string(row, "name"),
         .owner = DatumGetObjectId(get(row, "owner")),
         .contact = get_string(row, "contact"),
-        .paused = get_bool(row, "paused"),
+        .paused = get_bool(row, "paused") || whereabouts != AT_HOME,
+        .copied = whereabouts == AWAY_COPIED,
+        .failed_over = whereabouts == AWAY_FAILED_OVER,
+        .sound_in = whereabouts != AT_HOME ? home_stamp() : 0,
         .retry = {.max_attempts = get_int(row, "max_attempts"),
                   .backoff = get_duration(row, "backoff"),
                   .backoff_factor = get_double(row, "backoff_factor"),

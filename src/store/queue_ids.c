@@ -26,7 +26,7 @@ queue_ids_where(bool (*wanted)(const Queue *queue))
 static bool
 is_not_copied(const Queue *queue)
 {
-    return !queue->copied;
+    return !queue_is_away(queue);
 }
 
 NullableDatum

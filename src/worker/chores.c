@@ -6,6 +6,7 @@
 
 #include "engine/alert.h"
 #include "engine/claim.h"
+#include "engine/copies.h"
 #include "engine/order.h"
 #include "engine/replay.h"
 #include "engine/retention.h"
@@ -37,9 +38,10 @@ sweep_chore(TimestampTz now)
 }
 
 static TimestampTz (*const chores[CHORE_COUNT])(TimestampTz now) = {
-    [CHORE_SWEEP] = sweep_chore,    [CHORE_BELLS] = order_chore,
-    [CHORE_REPLAYS] = replay_chore, [CHORE_SCHEDULES] = schedule_chore,
-    [CHORE_ALERTS] = alert_chore,   [CHORE_RETENTION] = retention_chore,
+    [CHORE_COPIES] = copies_chore,       [CHORE_SWEEP] = sweep_chore,
+    [CHORE_BELLS] = order_chore,         [CHORE_REPLAYS] = replay_chore,
+    [CHORE_SCHEDULES] = schedule_chore,  [CHORE_ALERTS] = alert_chore,
+    [CHORE_RETENTION] = retention_chore,
 };
 
 typedef struct Round
