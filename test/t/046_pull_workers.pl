@@ -4,7 +4,7 @@ use v5.36;
 use Test::More;
 
 use Dlq::Cluster;
-use Dlq::Util qw(give_to_server spawn unprivileged write_file);
+use Dlq::Pooler;
 
 # Only a synchronous commit reaches the disk in time for kill -9.
 my $node = Dlq::Cluster->new('main', conf => <<~'CONF')->start;
@@ -128,31 +128,10 @@ subtest 'a lease that runs out' => sub {
 };
 
 subtest 'through PgBouncer in transaction mode' => sub {
-    my ($dir, $port) = ($node->dir, $node->port);
-    my $pool_port = $port + 1;
-
-    # With no lifetime, every transaction gets a new server connection.
-    give_to_server(write_file("$dir/users.txt",     qq{"postgres" ""\n}));
-    give_to_server(write_file("$dir/pgbouncer.ini", <<~"INI"));
-        [databases]
-        postgres = host=$dir port=$port
-        [pgbouncer]
-        unix_socket_dir = $dir
-        listen_port = $pool_port
-        auth_type = trust
-        auth_file = $dir/users.txt
-        pool_mode = transaction
-        server_lifetime = 0
-        INI
-    my $pooler =
-      spawn([unprivileged(qw(setpriv --pdeathsig QUIT pgbouncer), "$dir/pgbouncer.ini")],
-        "$dir/pgbouncer.log");
-    my @pool = (connstr => $node->connstr . " port=$pool_port");
-    $node->poll_until('SELECT true', 't', @pool);
-
+    my $pooler = Dlq::Pooler->start($node);
     define('pooled');
     my $job    = enqueue('pooled');
-    my $worker = $node->session(@pool);
+    my $worker = $node->session(connstr => $pooler->connstr);
     my ($lease, @pids) =
       split /[|]/, $worker->sql(q{SELECT lease, pg_backend_pid() FROM dlq_claim('pooled')});
     push @pids, $worker->sql("SELECT pg_backend_pid() FROM $_")
@@ -160,8 +139,6 @@ subtest 'through PgBouncer in transaction mode' => sub {
     my %distinct = map { $_ => 1 } @pids;
     is(scalar keys %distinct,      3,      'claim, extend and complete on three connections');
     is($node->sql(state_of($job)), 'done', 'finish the job');
-    kill 'TERM', $pooler;
-    waitpid $pooler, 0;
 };
 
 # The table "sent" stands for the destination: it commits apart from the lease, and has no key.

@@ -35,7 +35,7 @@ SQL
 sub _parts ($page)
 {
     my @parts;
-    while ($page =~ /^```(\w*)\n(.*?)^```\n|^<!-- (\w+): (.*?)\s*-->\n/gms)
+    while ($page =~ /^```(\w*)\n(.*?)^```\n|^<!-- (\w+):\s(.*?)\s*-->\n/gms)
     {
         my ($start, $end) = ($-[0], $+[0]);
         my %part  = (kind => $1 // $3, text => $2 // $4, is_block => defined $1, end => $end);
@@ -93,10 +93,8 @@ sub _shows ($reply, $shown)
 
 sub _connect ($self, $node)
 {
-    my $sessions = $self->{sessions}{ $node->dir } //=
-      { map { $_ => $node->session(db => $self->{db}) } qw(reader watcher) };
-    $sessions->{reader}->sql('\pset format aligned \pset tuples_only off');
-    @{$self}{qw(reader watcher)} = @{$sessions}{qw(reader watcher)};
+    $self->{$_} = $node->session(db => $self->{db}) for qw(reader watcher);
+    $self->{reader}->sql('\pset format aligned \pset tuples_only off');
     return;
 }
 

@@ -49,7 +49,13 @@ sub form_fields ($text)
 
 sub body_fields ($request)
 {
-    return form_fields($request->{body}) if ($request->{headers}{'content-type'} // q{}) =~ /form/;
+    if (($request->{headers}{'content-type'} // q{}) =~ /form/)
+    {
+        # A form has only text, and a payment service answers with a number.
+        my $fields = form_fields($request->{body});
+        $fields->{amount} += 0 if ($fields->{amount} // q{}) =~ /\A\d+\z/;
+        return $fields;
+    }
     my $value = eval { $json->decode($request->{body}) };
     return ref $value eq 'HASH' ? $value : {};
 }
