@@ -2,7 +2,7 @@ PG_CONFIG ?= pg_config
 DLQ_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" dlq.control)
 
 # These set the machine up themselves, so they must work before PostgreSQL is installed.
-TASKS = test demo bench lint format start stop psql reference dist
+TASKS = test torture demo bench lint format start stop psql reference dist
 
 ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
 
@@ -12,6 +12,8 @@ export PG_CONFIG ONLY SCALE ROUNDS
 
 test:
 	@test/tools/with-stage test test/tools/run-tests
+torture:
+	@test/tools/with-stage demo perl test/torture/torture.pl
 demo:
 	@test/tools/with-stage demo perl test/demo/demo.pl
 bench:

@@ -136,17 +136,19 @@ WHERE state = 'closed' AND NOT coalesce(CASE
     WHEN verdict = 'acknowledged' THEN standing = 1
     WHEN verdict IN ('compensated', 'no_effect') THEN standing = 0 END, false);
 
+-- Repeats are judged above. An idempotent step's may land late, after a timeout.
+CREATE VIEW first_seen AS
+SELECT n, step, undo, min(position) AS position FROM seen
+WHERE step <> 'post' GROUP BY n, step, undo, effect_key;
+
 -- Jobs of one ordering key never overlap, and each producer's run in the order that it committed.
--- An idempotent step's repeats are left out, as a call that timed out may land late.
 INSERT INTO violation
 SELECT 0, n, 'it ran out of turn in ' || lane
 FROM (SELECT n, lane, began,
              lag(ended) OVER (PARTITION BY lane ORDER BY began) AS previous_ended,
              lag(began) OVER (PARTITION BY lane, batch % :producers ORDER BY n) AS earlier_began
       FROM (SELECT n, batch, payload ->> 'lane' AS lane, min(position) AS began, max(position) AS ended
-            FROM placed
-            JOIN (SELECT n, min(position) AS position FROM seen
-                  WHERE step IN ('debit', 'credit', 'notify', 'sync') GROUP BY n, effect_key) s USING (n)
+            FROM placed JOIN first_seen USING (n) WHERE payload ? 'lane'
             GROUP BY 1, 2, 3) spans) turns
 WHERE previous_ended > began OR earlier_began > began;
 
@@ -154,5 +156,5 @@ WHERE previous_ended > began OR earlier_began > began;
 INSERT INTO violation
 SELECT 0, n, format('%s was undone out of turn', step)
 FROM (SELECT n, step, undo, lag(undo, 1, true) OVER (PARTITION BY n, step ORDER BY position) AS previous
-      FROM seen WHERE n IN (SELECT n FROM seen WHERE undo)) turns
+      FROM first_seen WHERE n IN (SELECT n FROM seen WHERE undo)) turns
 WHERE undo = previous;

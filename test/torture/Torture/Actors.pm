@@ -5,6 +5,7 @@ use v5.36;
 
 use Carp qw(croak);
 use HTTP::Tiny;
+use IO::Socket::INET;
 use JSON::PP    qw(decode_json);
 use POSIX       ();
 use Time::HiRes qw(sleep time);
@@ -82,15 +83,26 @@ sub produce ($self, $producer)
     return $self->ask("SELECT cancel_one($batch, '$queue')");
 }
 
+# Gives the status, or 0. HTTP::Tiny sends head and body apart, and so waits 40 ms for each call.
+sub post ($self, $path, $key, $body)
+{
+    my $socket = $self->{socket} //=
+      IO::Socket::INET->new(PeerAddr => '127.0.0.1', PeerPort => $self->{run}->destination->port);
+    my $length = length $body;
+    syswrite $socket,
+      "POST $path HTTP/1.1\r\nIdempotency-Key: $key\r\nContent-Length: $length\r\n\r\n$body";
+    sysread $socket, my $reply, 65_536;
+    my ($status) = ($reply // q{}) =~ m{\AHTTP/1.1 (\d+)} or delete $self->{socket};
+    return $status // 0;
+}
+
 # Does a pulled step at the destination. Gives the statement that reports it, or the lease if all
 # went well, or nothing if the worker is to forget the job, as one that died would.
 sub deliver ($self, $lease, $step, $n, $book, $key)
 {
     my $luck = rand;
     return if $luck < 0.004;
-    my $status = $self->{http}->post($self->{run}->destination->url("/$book"),
-        { headers => { 'Idempotency-Key' => $key }, content => qq({"n": $n, "step": "$step"}) })
-      ->{status};
+    my $status = $self->post("/$book", $key, qq({"n": $n, "step": "$step"}));
     return "SELECT dlq_fail('$lease', 'quota', 'refused')"     if $status == 429 || $status == 503;
     return "SELECT dlq_fail('$lease', 'transport', 'no word')" if $status != 200;
     return                                                     if $luck < 0.008;
