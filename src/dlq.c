@@ -4,7 +4,9 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/varlena.h"
 
 #include "api/secrets.h"
 #include "call/guard.h"
@@ -56,15 +58,21 @@ define_settings(void)
 static void
 refuse_unless_preloaded(void)
 {
-    const char *others = shared_preload_libraries_string;
+    StringInfoData others;
+    List *libraries;
+    ListCell *cell;
 
     if (process_shared_preload_libraries_in_progress)
         return;
+    initStringInfo(&others);
+    SplitDirectoriesString(pstrdup(shared_preload_libraries_string), ',', &libraries);
+    foreach (cell, libraries)
+        appendStringInfo(&others, "%s, ", quote_literal_cstr(lfirst(cell)));
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("dlq must be in shared_preload_libraries"),
-            errhint("Run ALTER SYSTEM SET shared_preload_libraries = %s%sdlq; then restart the "
+            errhint("Run ALTER SYSTEM SET shared_preload_libraries = %s'dlq'; then restart the "
                     "server (pg_ctl restart), and run CREATE EXTENSION dlq again.",
-                    others, others[0] != '\0' ? ", " : ""));
+                    others.data));
 }
 
 void

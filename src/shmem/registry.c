@@ -132,12 +132,6 @@ registry_forget_database(Oid oid, uint32 generation)
     shared_unlock();
 }
 
-uint32
-registry_generation(Oid database)
-{
-    return shared_generation(database);
-}
-
 static bool
 is_mine(const Track *track, const Worker *worker)
 {

@@ -58,9 +58,8 @@ extern void registry_set_ready(void);
 extern void registry_set_in_calls(bool in_calls);
 extern Worker registry_self(void);
 
-/* It is gone, or had no dlq at that generation of its definitions. */
+/* It had no dlq at that generation of its definitions. */
 extern void registry_forget_database(Oid database, uint32 generation);
-extern uint32 registry_generation(Oid database);
 
 /* The due track that was served longest ago. With none, 0: sleep until *wake_at or a wake-up. */
 extern int32 registry_next_track(TimestampTz now, TimestampTz *wake_at);
@@ -72,5 +71,6 @@ extern void registry_end_chore(Chore chore, TimestampTz next);
 /* Keep a database free of workers, for a statement that they would block. Returns their pids. */
 extern void registry_hold(Oid database, int change);
 extern List *registry_evict(Oid database, bool urgent);
+extern void registry_drop_database(Oid database); /* it is gone, with all holds on it */
 
 #endif

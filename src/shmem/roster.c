@@ -213,7 +213,7 @@ void
 registry_hold(Oid oid, int change)
 {
     shared_lock(LW_EXCLUSIVE);
-    Database *database = shared_add_database(oid);
+    Database *database = change > 0 ? shared_add_database(oid) : shared_find_database(oid);
     if (database != NULL)
     {
         database->holds = Max(database->holds + change, 0);
@@ -222,6 +222,16 @@ registry_hold(Oid oid, int change)
     }
     if (shared->launcher_latch != NULL)
         SetLatch(shared->launcher_latch);
+    shared_unlock();
+}
+
+void
+registry_drop_database(Oid oid)
+{
+    shared_lock(LW_EXCLUSIVE);
+    Database *database = shared_find_database(oid);
+    if (database != NULL)
+        shared_remove_database(database);
     shared_unlock();
 }
 

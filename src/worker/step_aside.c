@@ -36,10 +36,11 @@ release_holds(XactEvent event, void *unused)
 
     if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE)
         return;
+    /* First, or the launcher could start a worker for it in between. */
+    if (OidIsValid(dropped) && event == XACT_EVENT_COMMIT)
+        registry_drop_database(dropped);
     foreach (cell, held)
         registry_hold(lfirst_oid(cell), -1);
-    if (OidIsValid(dropped) && event == XACT_EVENT_COMMIT)
-        registry_forget_database(dropped, registry_generation(dropped));
     list_free(held);
     held = NIL;
     dropped = InvalidOid;
@@ -59,13 +60,26 @@ hold(Oid database)
     MemoryContextSwitchTo(caller);
 }
 
+static bool
+allows_connections(Oid database)
+{
+    HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
+    bool allows = HeapTupleIsValid(tuple) && ((Form_pg_database) GETSTRUCT(tuple))->datallowconn;
+
+    if (HeapTupleIsValid(tuple))
+        ReleaseSysCache(tuple);
+    return allows;
+}
+
 static void
 clear_out(Oid database)
 {
     ListCell *cell;
     List *pids;
 
-    hold(database);
+    /* A hold ends with a visit, which a database such as template0 would refuse. */
+    if (allows_connections(database))
+        hold(database);
     for (int waited = 0;
          waited < GIVE_UP_MS && (pids = registry_evict(database, waited >= GRACE_MS)) != NIL;
          waited += POLL_MS)
@@ -173,7 +187,7 @@ step_aside_before(Node *statement)
     if (!OidIsValid(database))
         return;
     clear_out(database);
-    if (IsA(statement, DropdbStmt))
+    if (IsA(statement, DropdbStmt) && held != NIL)
         dropped = database;
 }
 
