@@ -10,6 +10,8 @@
 #include "api/case_args.h"
 #include "api/rights.h"
 #include "base/json.h"
+#include "base/uuid.h"
+#include "call/handler_log.h"
 #include "engine/enqueue.h"
 #include "engine/settle.h"
 #include "store/config.h"
@@ -105,6 +107,9 @@ dlq_cancel(PG_FUNCTION_ARGS)
     CaseCall call;
     Job *job = &call.kase.job;
 
+    /* A handler's own job is running, although its row still says that it waits. */
+    if (handler_log_intent != NULL && uuid_same(&handler_log_intent->job_id, job_id))
+        PG_RETURN_BOOL(false);
     if (!case_args_try_find(&call, job_id, POWER_ENQUEUE) || call.place != PLACE_OUTBOX ||
         outbox_get(job_id, ACCESS_LOCK, job) != FOUND_ROW)
         PG_RETURN_BOOL(false);

@@ -6,6 +6,7 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_inherits.h"
@@ -13,10 +14,12 @@
 #include "catalog/pg_proc.h"
 #include "commands/prepare.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/portal.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -29,6 +32,7 @@ static bool on;
 static bool confined;
 static bool in_rehearsal;
 static bool dirty;
+static List *created; /* relations, by a call in an application's session */
 
 static needs_fmgr_hook_type next_needs_hook;
 static fmgr_hook_type next_function_hook;
@@ -100,13 +104,49 @@ on_function(FmgrHookEventType event, FmgrInfo *function, Datum *state)
         next_function_hook(event, function, state);
 }
 
+/* A session's lock would pass to the next job, and a commit folds equal notifications into one. */
+static bool
+reaches_next_job(Oid function)
+{
+    switch (function)
+    {
+        case F_PG_ADVISORY_LOCK_INT8:
+        case F_PG_ADVISORY_LOCK_INT4_INT4:
+        case F_PG_ADVISORY_LOCK_SHARED_INT8:
+        case F_PG_ADVISORY_LOCK_SHARED_INT4_INT4:
+        case F_PG_TRY_ADVISORY_LOCK_INT8:
+        case F_PG_TRY_ADVISORY_LOCK_INT4_INT4:
+        case F_PG_TRY_ADVISORY_LOCK_SHARED_INT8:
+        case F_PG_TRY_ADVISORY_LOCK_SHARED_INT4_INT4:
+        case F_PG_NOTIFY:
+            return true;
+        default:
+            return false;
+    }
+}
+
+static void
+note_created(Oid relation)
+{
+    MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+    created = lappend_oid(created, relation);
+    MemoryContextSwitchTo(caller);
+}
+
 /* And this one sees built-in functions. */
 static void
 on_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *argument)
 {
     if (next_access_hook != NULL)
         next_access_hook(access, catalog, object, column, argument);
-    if (access != OAT_FUNCTION_EXECUTE || !confined)
+    if (on && access == OAT_POST_CREATE && catalog == RelationRelationId && column == 0 &&
+        !IsBackgroundWorker)
+        note_created(object);
+    if (!on || access != OAT_FUNCTION_EXECUTE)
+        return;
+    dirty |= reaches_next_job(object);
+    if (!confined)
         return;
     if (object == F_LO_EXPORT)
         refuse_escape("function", "lo_export");
@@ -205,8 +245,8 @@ guard_see_utility(Node *statement)
     if (confined)
         check_utility(statement);
     /* Settings are put back after each call, and the others here leave nothing behind. */
-    dirty |= !IsA(statement, VariableSetStmt) && !IsA(statement, NotifyStmt) &&
-             !IsA(statement, CallStmt) && !IsA(statement, DoStmt) && !IsA(statement, LockStmt);
+    dirty |= !IsA(statement, VariableSetStmt) && !IsA(statement, CallStmt) &&
+             !IsA(statement, DoStmt) && !IsA(statement, LockStmt);
 }
 
 void
@@ -237,7 +277,8 @@ guard_set_rehearsing(bool rehearsing)
 bool
 guard_session_is_dirty(void)
 {
-    dirty = dirty || (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE) || !ThereAreNoReadyPortals();
+    PortalHashTableDeleteAll();
+    dirty = dirty || (MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE);
     return dirty;
 }
 
@@ -254,6 +295,28 @@ guard_clean_session(void)
     DropAllPreparedStatements();
     ResetTempTableNamespace();
     dirty = false;
+}
+
+void
+guard_drop_temporary(void)
+{
+    ListCell *cell;
+
+    foreach (cell, created)
+    {
+        ObjectAddress relation = {RelationRelationId, lfirst_oid(cell)};
+        char kind = get_rel_relkind(relation.objectId);
+
+        if ((kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
+             kind == RELKIND_VIEW) &&
+            get_rel_persistence(relation.objectId) == RELPERSISTENCE_TEMP)
+        {
+            performDeletion(&relation, DROP_CASCADE, PERFORM_DELETION_QUIETLY);
+            CommandCounterIncrement();
+        }
+    }
+    list_free(created);
+    created = NIL;
 }
 
 void

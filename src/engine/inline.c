@@ -8,6 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "base/uuid.h"
+#include "call/guard.h"
 #include "call/handler.h"
 #include "engine/claim.h"
 #include "engine/inline.h"
@@ -68,6 +69,7 @@ call_handler(void *argument)
     Call *call = argument;
 
     handler_try(&call->intent, &call->outcome);
+    guard_drop_temporary();
 }
 
 /* Carry out the job's next action. False if it is not for us, or is an external one with no stub.

@@ -5,10 +5,11 @@
 #include "policy/classify.h"
 #include "policy/stub.h"
 
+/* A service's own reply may have a field "result" too, but then among others. */
 static bool
 is_spelt_out(Jsonb *stub)
 {
-    return json_get(stub, "result") != NULL || json_get(stub, "error_class") != NULL ||
+    return (json_get(stub, "result") != NULL && JB_ROOT_COUNT(stub) == 1) || json_get(stub, "error_class") != NULL ||
            json_get(stub, "probe") != NULL || json_get(stub, "compensate") != NULL;
 }
 
