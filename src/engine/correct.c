@@ -187,6 +187,7 @@ correct_reissue(Case *kase, const Queue *queue, Jsonb *payload, text *key, const
         .ordering_key = job->ordering_key,
         .has_version = job->version != NO_VERSION, /* so that it cannot overwrite newer state */
         .version = job->version,
+        .replaces = job,
     };
 
     kase->reissued_as = enqueue_one(queue, &message);

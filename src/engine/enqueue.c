@@ -112,6 +112,8 @@ enqueue_one(const Queue *queue, const Message *message)
     Job job = new_job(queue, message, GetCurrentTimestamp());
     if (job.key != NULL && !claim_key(queue, &job))
         return job.job_id;
+    if (message->replaces != NULL)
+        order_hand_over(message->replaces, &job);
     if (job.ordering_key != NULL)
         order_enter(&job);
     outbox_insert(&job);

@@ -14,6 +14,7 @@ typedef struct Message
     text *ordering_key;
     bool has_version;
     int64 version;
+    Job *replaces; /* a case's job with the same ordering key, whose place the new one takes */
 } Message;
 
 /* Refuse a varlena, which may be NULL, that is over its limit (54000), or a key that is empty. */

@@ -31,6 +31,14 @@ order_enter(Job *job)
         lanes_ring(&lane);
 }
 
+/* A case is first in its lane, so no one needs the entry's job_id to unblock the new job. */
+void
+order_hand_over(Job *from, Job *to)
+{
+    to->lane_seq = from->lane_seq;
+    from->lane_seq = 0;
+}
+
 /* Unblock the first job after seq. False if an open transaction leaves that in doubt. */
 static bool
 advance(const pg_uuid_t *lane, int64 seq)

@@ -10,6 +10,9 @@
 /* Before a job enters the outbox: give it a place, unless it has one, and block it if need be. */
 extern void order_enter(Job *job);
 
+/* Before order_enter: the job gets the place of a case's job, if that has one. */
+extern void order_hand_over(Job *from, Job *to);
+
 /* Give up the job's place, if it has one, and let the next job go. */
 extern void order_leave(Job *job, const Queue *queue);
 

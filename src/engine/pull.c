@@ -34,27 +34,31 @@ claim_step(const Pull *pull, const Step *step, int wanted)
     MemoryContext memory =
         AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(memory);
-    TimestampTz now = GetCurrentTimestamp();
     int claimed = 0;
 
     for (bool more = true; more && claimed < wanted; MemoryContextReset(memory))
     {
+        TimestampTz now = GetCurrentTimestamp();
         int limit = Min(wanted - claimed, JOBS_AT_ONCE);
         int count = claim_due(step, ACTION_RUN, limit, false, now, jobs);
 
+        more = count == limit;
         for (int i = 0; i < count; i++)
         {
             Intent intent;
 
             if (!claim_lease(&jobs[i], step, HOLDER_LEASE,
                              pull->lease != 0 ? pull->lease : step->timeout, pull->worker, now))
+            {
+                /* A stale job has become a case, and the next of its ordering key may be due. */
+                more |= jobs[i].removed;
                 continue;
+            }
             intent_of_job(&jobs[i], step, ACTION_RUN, &intent);
             intent.fence = jobs[i].fence;
             pull->deliver(&intent, pull->to);
             claimed++;
         }
-        more = count == limit;
     }
     MemoryContextSwitchTo(caller);
     MemoryContextDelete(memory);
