@@ -67,6 +67,6 @@ CREATE TABLE dlq.replay_item (
     signature text NOT NULL,
     why text NOT NULL,                -- holds none of the job's data
     outcome text,
-    PRIMARY KEY (replay_id, job_id)
-) USING heap WITH (fillfactor = 60);
-CREATE INDEX replay_item_order ON dlq.replay_item (replay_id, position) WHERE position IS NOT NULL;
+    PRIMARY KEY (job_id, replay_id)
+) USING heap WITH (fillfactor = 45);
+CREATE INDEX replay_item_order ON dlq.replay_item (replay_id, position);

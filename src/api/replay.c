@@ -246,7 +246,7 @@ replay_cohort(const Request *request, const Cohort *cohort)
 
     order.steps = steps_to_undo(request, queue);
 
-    ReplayPlan *plan = plan_make(queue, cohort->ids, cohort->count, &order, request->options.canary);
+    ReplayPlan *plan = plan_make(queue, cohort->picks, cohort->count, &order, request->options.canary);
     Replay replay = {.state = REPLAY_PREVIEW, .jobs = plan->count};
 
     memcpy(replay.decided, plan->decided, sizeof(replay.decided));

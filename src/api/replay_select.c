@@ -28,8 +28,9 @@
 #define FROM_IDS "FROM dlq.quarantine c WHERE c.job_id = ANY ($7) AND " FILTERS
 #define COUNT(from) "SELECT count(*) FROM (SELECT " from "LIMIT $6) c"
 #define GATHER(from)                                                                               \
-    "SELECT queue_id, string_agg(uuid_send(job_id), '' ORDER BY lane_seq NULLS FIRST, job_id) "    \
-    "FROM (SELECT c.queue_id, c.job_id, c.lane_seq " from "ORDER BY c.job_id LIMIT $6) c "         \
+    "SELECT queue_id, string_agg(uuid_send(job_id) || tidsend(place), '' " \
+    "ORDER BY lane_seq NULLS FIRST, job_id) FROM (SELECT c.queue_id, c.job_id, c.lane_seq, " \
+    "c.ctid AS place " from "ORDER BY c.job_id LIMIT $6) c " \
     "GROUP BY queue_id ORDER BY queue_id"
 
 static Datum
@@ -197,11 +198,11 @@ selector_match(const Selector *selector)
         if (queue == NULL)
             continue;
 
-        bytea *ids = DatumGetByteaP(rows_cell(&rows, i, 1).value);
+        bytea *picks = DatumGetByteaP(rows_cell(&rows, i, 1).value);
         Cohort *cohort = palloc(sizeof(Cohort));
         rights_require(queue, POWER_REPLAY);
-        *cohort = (Cohort){queue, (const pg_uuid_t *) VARDATA(ids),
-                           (int) (VARSIZE_ANY_EXHDR(ids) / UUID_LEN)};
+        *cohort = (Cohort){queue, (const Pick *) VARDATA(picks),
+                           (int) (VARSIZE_ANY_EXHDR(picks) / sizeof(Pick))};
         cohorts = lappend(cohorts, cohort);
         matched += cohort->count;
     }
@@ -231,7 +232,7 @@ selector_print(StringInfo out, const Selector *selector, const Cohort *cohort)
     {
         for (int i = 0; i < cohort->count; i++)
         {
-            char *id = uuid_print(&cohort->ids[i]);
+            char *id = uuid_print(&cohort->picks[i].job_id);
             appendStringInfo(out, "%s%s", i == 0 ? "job_ids => '{" : ",", id);
             pfree(id);
         }

@@ -7,7 +7,7 @@
 #include "utils/array.h"
 #include "utils/uuid.h"
 
-#include "base/definition.h"
+#include "worker/replay_plan.h"
 
 /* The arguments of dlq_replay, in order. */
 typedef enum ReplayArgument
@@ -45,7 +45,7 @@ typedef struct Selector
 typedef struct Cohort
 {
     const Queue *queue;
-    const pg_uuid_t *ids;
+    const Pick *picks;
     int count;
 } Cohort;
 

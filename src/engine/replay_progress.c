@@ -14,6 +14,9 @@
 /* Successes are counted a few batches at a time. */
 #define TALLY_DELAY INT64CONST(3000)
 
+/* A lookup costs about as much as this many steps of a scan. */
+#define STEPS_PER_LOOKUP 5
+
 /* The error rate is taken over no fewer jobs than the first, and about the latest of the second. */
 #define FEWEST_JUDGED 20
 #define MOST_JUDGED 1000
@@ -193,16 +196,38 @@ forget_departed(Round *round)
     round->flying_count = kept;
 }
 
+/* Jobs in flight are in the order of their items, and mostly neighbours, so a scan is resumed. */
+static bool
+read_flying_item(const Round *round, int index, RowScan **scan, ReplayItem *item)
+{
+    int64 replay_id = round->replay->replay_id;
+
+    if (*scan != NULL)
+    {
+        for (int step = 0; step < STEPS_PER_LOOKUP && scan_next(*scan, item); step++)
+            if (uuid_same(&item->job_id, &round->flying[index]))
+                return true;
+        scan_end(*scan);
+        *scan = NULL;
+    }
+    if (!replays_get_item(replay_id, &round->flying[index], item))
+        return false;
+    if (index + 1 < round->flying_count)
+        *scan = replays_scan_items(replay_id, item->position);
+    return true;
+}
+
 const char *
 replay_tally(Round *round)
 {
     const char *trouble = NULL;
+    RowScan *scan = NULL;
     int kept = 0;
 
     for (int i = 0; i < round->flying_count; i++)
     {
         ReplayItem item;
-        bool found = replays_get_item(round->replay->replay_id, &round->flying[i], &item);
+        bool found = read_flying_item(round, i, &scan, &item);
         if (!found || item.outcome == NULL)
         {
             round->flying[kept++] = round->flying[i];
@@ -213,6 +238,8 @@ replay_tally(Round *round)
         if (item.failed && trouble == NULL)
             trouble = grave_failure(&item);
     }
+    if (scan != NULL)
+        scan_end(scan);
     round->flying_count = kept;
     if (round->ended == 0)
     {

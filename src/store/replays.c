@@ -103,7 +103,7 @@ replays_get(int64 replay_id, Access access, Replay *replay)
 bool
 replays_get_item(int64 replay_id, const pg_uuid_t *job_id, ReplayItem *item)
 {
-    Datum key[] = {Int64GetDatum(replay_id), UUIDPGetDatum(job_id)};
+    Datum key[] = {UUIDPGetDatum(job_id), Int64GetDatum(replay_id)};
     return table_get(&replay_item_table, key, ACCESS_READ, item) == FOUND_ROW;
 }
 

@@ -2,10 +2,12 @@
 
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "port/pg_bswap.h"
 #include "utils/memutils.h"
 
 #include "base/digest.h"
 #include "base/json.h"
+#include "base/uuid.h"
 #include "policy/progress.h"
 #include "policy/signature.h"
 #include "store/cases.h"
@@ -32,6 +34,13 @@ next_case(void)
 static PlanGroup *
 find_group(ReplayPlan *plan, const char *signature, const char *steps, Ruling ruling, bool corrected)
 {
+    /* Neighbours are mostly alike, and comparing is cheaper than hashing. */
+    PlanGroup *latest = plan->latest;
+    if (latest != NULL && strcmp(latest->signature, signature) == 0 &&
+        strcmp(latest->steps, steps) == 0 && strcmp(latest->ruling.why, ruling.why) == 0 &&
+        latest->corrected == corrected)
+        return latest;
+
     digest_begin();
     digest_string(signature);
     digest_string(steps);
@@ -41,6 +50,7 @@ find_group(ReplayPlan *plan, const char *signature, const char *steps, Ruling ru
     pg_uuid_t digest = digest_end();
     bool found;
     PlanGroup *group = hash_search(plan->groups_by_digest, &digest, HASH_ENTER, &found);
+    plan->latest = group;
     if (found)
         return group;
 
@@ -48,7 +58,8 @@ find_group(ReplayPlan *plan, const char *signature, const char *steps, Ruling ru
     *group = (PlanGroup){.digest = digest,
                      .signature = pstrdup(signature),
                      .steps = pstrdup(steps),
-                     .ruling = {ruling.decision, pstrdup(ruling.why)}};
+                     .ruling = {ruling.decision, pstrdup(ruling.why)},
+.corrected = corrected};
     plan->groups = lappend(plan->groups, group);
     MemoryContextSwitchTo(scratch);
     return group;
@@ -82,6 +93,19 @@ step_letter(Job *job, const Step *step, Remedy decision, const Order *order)
     if (effect != NULL && effect->state == EFFECT_DONE)
         return STEP_SKIP;
     return decision == REMEDY_REPLAY && progress_is_missing(job, step) ? STEP_RUN : STEP_UNTOUCHED;
+}
+
+/* Only cases_get knows when a hold has lapsed. */
+static bool
+read_pick(const Pick *pick, Case *kase)
+{
+    ItemPointerData place = {{pg_ntoh16(pick->block_high), pg_ntoh16(pick->block_low)},
+                             pg_ntoh16(pick->offset)};
+
+    if (table_get_at(&quarantine_table, &place, ACCESS_READ, kase) == FOUND_ROW &&
+        uuid_same(&kase->job.job_id, &pick->job_id) && kase->state != CASE_HELD)
+        return true;
+    return cases_get(&pick->job_id, ACCESS_READ, kase) == FOUND_ROW;
 }
 
 static void
@@ -259,7 +283,7 @@ choose_canaries(ReplayPlan *plan, int canaries_each)
 }
 
 ReplayPlan *
-plan_make(const Queue *queue, const pg_uuid_t *ids, int count, const Order *order,
+plan_make(const Queue *queue, const Pick *picks, int count, const Order *order,
           int canaries_each)
 {
     ReplayPlan *plan = palloc0(sizeof(ReplayPlan));
@@ -274,7 +298,7 @@ plan_make(const Queue *queue, const pg_uuid_t *ids, int count, const Order *orde
     {
         Case kase;
         next_case();
-        if (cases_get(&ids[i], ACCESS_READ, &kase) == FOUND_ROW && kase.state != CASE_CLOSED &&
+        if (read_pick(&picks[i], &kase) && kase.state != CASE_CLOSED &&
             kase.state != CASE_REPLAYING)
             add_case(plan, &kase, order);
     }

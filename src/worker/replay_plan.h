@@ -12,6 +12,13 @@
 #define STEP_UNDO 'u'
 #define STEP_UNTOUCHED '-'
 
+/* A selected case, as uuid_send(job_id) || tidsend(ctid) gives it. The place saves a lookup. */
+typedef struct Pick
+{
+    pg_uuid_t job_id;
+    uint16 block_high, block_low, offset; /* big-endian */
+} Pick;
+
 /* Cases that are alike in signature, progress, correction and decision. */
 typedef struct PlanGroup
 {
@@ -19,6 +26,7 @@ typedef struct PlanGroup
     const char *signature;
     const char *steps;
     Ruling ruling;
+    bool corrected;
     int32 jobs;
     int32 passed; /* dry runs */
     int32 failed;
@@ -45,14 +53,15 @@ typedef struct ReplayPlan
     int count;
     List *groups;
     HTAB *groups_by_digest;
+    PlanGroup *latest; /* the last one looked up */
     MemoryContext memory;
     int64 decided[REMEDY_COUNT];
     int canaries;
     bool dry_run_failed; /* for any job */
 } ReplayPlan;
 
-/* ids are in the order of ReplayPlan.entries. Cases that have closed or are replaying are passed over. */
-extern ReplayPlan *plan_make(const Queue *queue, const pg_uuid_t *ids, int count, const Order *order,
+/* picks are in the order of ReplayPlan.entries. Cases that have closed or are replaying are passed over. */
+extern ReplayPlan *plan_make(const Queue *queue, const Pick *picks, int count, const Order *order,
                        int canaries_each);
 
 /* replay_report.c. Lists are of step names, in the queue's order. */
