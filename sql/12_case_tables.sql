@@ -1,6 +1,7 @@
 -- Dead letters and their history. As in the hot tables, C code writes them directly.
 
 -- One row for each case, open or closed. The first columns are the job, as in dlq.outbox.
+-- Every case is updated, often with all its neighbours at once, so half of each page is kept free.
 CREATE TABLE dlq.quarantine (
     job_id uuid PRIMARY KEY,
     enqueued_at timestamptz NOT NULL,
@@ -38,7 +39,7 @@ CREATE TABLE dlq.quarantine (
     ordering_key text,
     headers jsonb,
     payload jsonb NOT NULL
-) USING heap;
+) USING heap WITH (fillfactor = 50);
 CREATE INDEX quarantine_open ON dlq.quarantine (signature, quarantined_at) WHERE closed_at IS NULL;
 
 -- Failed attempts, and every attempt of a replay.

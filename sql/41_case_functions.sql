@@ -82,6 +82,3 @@ CREATE FUNCTION dlq_reconcile(job_id uuid DEFAULT '00000000-0000-0000-0000-00000
     AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION dlq_reconcile IS
     'Asks the probes about one job, a replay''s jobs, a cause''s open cases or all open cases, and judges each.';
-
--- For dlq_erase, which must find the plans that a job was in.
-CREATE INDEX replay_item_job ON dlq.replay_item (job_id);

@@ -24,14 +24,18 @@
     "c.closed_at IS NULL AND c.state <> 'replaying' AND ($1 IS NULL OR c.queue_id = ANY ($1)) "    \
     "AND ($2 IS NULL OR c.signature = $2) AND ($3 IS NULL OR c.error_class = $3) "                 \
     "AND c.quarantined_at >= $4 AND c.quarantined_at < $5 "
-#define FROM_ALL "FROM dlq.quarantine c WHERE $7 IS NULL AND " FILTERS
-#define FROM_IDS "FROM dlq.quarantine c WHERE c.job_id = ANY ($7) AND " FILTERS
-#define COUNT(from) "SELECT count(*) FROM (SELECT " from "LIMIT $6) c"
-#define GATHER(from)                                                                               \
-    "SELECT queue_id, string_agg(uuid_send(job_id) || tidsend(place), '' " \
-    "ORDER BY lane_seq NULLS FIRST, job_id) FROM (SELECT c.queue_id, c.job_id, c.lane_seq, " \
-    "c.ctid AS place " from "ORDER BY c.job_id LIMIT $6) c " \
-    "GROUP BY queue_id ORDER BY queue_id"
+#define ANY_JOB "dlq.quarantine c WHERE $7 IS NULL AND "
+
+/* Fenced off, or stale statistics make each call walk the index of open cases. */
+#define NAMED_JOBS \
+    "(SELECT DISTINCT unnest($7) AS id) named, LATERAL (SELECT ctid, * FROM dlq.quarantine " \
+    "WHERE job_id = named.id OFFSET 0) c WHERE "
+#define GATHER(jobs, order) \
+    "SELECT queue_id, string_agg(pick, '') FROM (SELECT c.queue_id, " \
+    "int8send(coalesce(c.lane_seq, 0)) || uuid_send(c.job_id) || tidsend(c.ctid) AS pick " \
+    "FROM " jobs FILTERS order " LIMIT $6) c " \
+    "GROUP BY queue_id"
+#define OLDEST_FIRST "ORDER BY c.job_id"
 
 static Datum
 selector_arg(FunctionCallInfo fcinfo, int n, const char *name)
@@ -160,7 +164,7 @@ queues_to_search(const Selector *selector)
 }
 
 static Rows
-search(const char *sql, const Selector *selector, int64 limit)
+search(const Selector *selector)
 {
     ArrayType *ids = selector->job_ids;
 
@@ -169,6 +173,9 @@ search(const char *sql, const Selector *selector, int64 limit)
         Datum id = UUIDPGetDatum(selector->job_id);
         ids = construct_array(&id, 1, UUIDOID, UUID_LEN, false, TYPALIGN_CHAR);
     }
+
+    int64 limit = Min(selector->max_jobs, MAX_REPLAY_JOBS + 1);
+    const char *sql = ids != NULL ? GATHER(NAMED_JOBS, OLDEST_FIRST) : limit == selector->max_jobs ? GATHER(ANY_JOB, OLDEST_FIRST) : GATHER(ANY_JOB, "");
     return query(sql, "xssxxlx", INT4ARRAYOID, queues_to_search(selector), selector->signature,
                  selector->error_class, TIMESTAMPTZOID,
                  (NullableDatum){.value = TimestampTzGetDatum(selector->since)}, TIMESTAMPTZOID,
@@ -176,22 +183,25 @@ search(const char *sql, const Selector *selector, int64 limit)
                  UUIDARRAYOID, (NullableDatum){PointerGetDatum(ids), ids == NULL});
 }
 
+static int
+compare_picks(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(Pick));
+}
+
+static int
+compare_cohorts(const ListCell *a, const ListCell *b)
+{
+    return ((const Cohort *) lfirst(a))->queue->id - ((const Cohort *) lfirst(b))->queue->id;
+}
+
 List *
 selector_match(const Selector *selector)
 {
-    bool by_id = selector->job_id != NULL || selector->job_ids != NULL;
+    Rows rows = search(selector);
     List *cohorts = NIL;
     int matched = 0;
 
-    if (selector->max_jobs == NO_MAX_JOBS && !by_id)
-    {
-        Rows count = search(COUNT(FROM_ALL), selector, MAX_REPLAY_JOBS + 1);
-        check_limit(rows_int64(&count, 0, 0),
-                    "Add max_jobs => " CppAsString2(MAX_REPLAY_JOBS) " to take the oldest.");
-    }
-
-    Rows rows = search(by_id ? GATHER(FROM_IDS) : GATHER(FROM_ALL), selector,
-                       Min(selector->max_jobs, MAX_REPLAY_JOBS));
     for (uint64 i = 0; i < rows.count; i++)
     {
         const Queue *queue = config_queue_by_id(rows_int32(&rows, i, 0));
@@ -203,9 +213,12 @@ selector_match(const Selector *selector)
         rights_require(queue, POWER_REPLAY);
         *cohort = (Cohort){queue, (const Pick *) VARDATA(picks),
                            (int) (VARSIZE_ANY_EXHDR(picks) / sizeof(Pick))};
-        cohorts = lappend(cohorts, cohort);
         matched += cohort->count;
+        check_limit(matched, "Add max_jobs => " CppAsString2(MAX_REPLAY_JOBS) " to take the oldest.");
+        qsort(VARDATA(picks), cohort->count, sizeof(Pick), compare_picks);
+        cohorts = lappend(cohorts, cohort);
     }
+    list_sort(cohorts, compare_cohorts);
     if (selector->job_ids != NULL && matched < count_ids(selector->job_ids))
         ereport(NOTICE, errmsg("%d of the %d job_ids select an open case", matched,
                                count_ids(selector->job_ids)));

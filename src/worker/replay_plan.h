@@ -12,11 +12,12 @@
 #define STEP_UNDO 'u'
 #define STEP_UNTOUCHED '-'
 
-/* A selected case, as uuid_send(job_id) || tidsend(ctid) gives it. The place saves a lookup. */
+/* A selected case, in the big-endian form of its columns' send functions, so that memcmp sorts. */
 typedef struct Pick
 {
+    uint8 lane_seq[8]; /* zero for none */
     pg_uuid_t job_id;
-    uint16 block_high, block_low, offset; /* big-endian */
+    uint16 block_high, block_low, offset; /* its ctid, which saves a lookup */
 } Pick;
 
 /* Cases that are alike in signature, progress, correction and decision. */
