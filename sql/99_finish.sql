@@ -8,9 +8,15 @@ BEGIN
         FROM pg_catalog.pg_class c
         JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_class'::regclass AND d.objid = c.oid
         JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'dlq'
-        WHERE d.deptype = 'e' AND c.relkind IN ('r', 'S', 'v') AND c.relname <> 'installation'
+        WHERE d.deptype = 'e' AND c.relkind IN ('r', 'S', 'v')
         ORDER BY c.oid
     LOOP
+        -- ALTER DEFAULT PRIVILEGES must not open the tables to anyone, nor the views for writing.
+        EXECUTE (
+            SELECT format('REVOKE ALL ON %s FROM PUBLIC%s', item.name,
+                          string_agg(DISTINCT ', ' || a.grantee::regrole, ''))
+            FROM pg_catalog.aclexplode(item.relacl) a WHERE a.grantee NOT IN (0, a.grantor));
+        CONTINUE WHEN item.name = 'dlq.installation'::regclass;
         IF item.relkind = 'v' THEN
             -- Each view shows only the rows that the caller has the power to read.
             EXECUTE format('GRANT SELECT ON %s TO PUBLIC', item.name);
@@ -20,10 +26,19 @@ BEGIN
         PERFORM pg_catalog.pg_extension_config_dump(item.name,
             CASE item.name WHEN 'dlq.power'::regclass
                 THEN 'WHERE role = 0 OR role IN (SELECT oid FROM pg_catalog.pg_roles)' ELSE '' END);
-        -- ALTER DEFAULT PRIVILEGES must not open the tables to anyone.
-        EXECUTE (
-            SELECT format('REVOKE ALL ON %s FROM PUBLIC%s', item.name,
-                          string_agg(DISTINCT ', ' || a.grantee::regrole, ''))
-            FROM pg_catalog.aclexplode(item.relacl) a WHERE a.grantee NOT IN (0, a.grantor));
+    END LOOP;
+
+    -- Nor may it take away what dlq_grant gives. These functions check the caller's powers.
+    FOR item IN
+        SELECT p.oid::regprocedure AS name
+        FROM pg_catalog.pg_proc p
+        JOIN pg_catalog.pg_depend d ON d.classid = p.tableoid AND d.objid = p.oid
+        JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'dlq'
+        WHERE d.deptype = 'e' AND (starts_with(p.proname, 'dlq_') OR EXISTS (
+            SELECT FROM pg_catalog.pg_depend used
+            WHERE used.classid = 'pg_catalog.pg_rewrite'::regclass
+              AND used.refclassid = p.tableoid AND used.refobjid = p.oid))
+    LOOP
+        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', item.name);
     END LOOP;
 END $$;

@@ -1,3 +1,9 @@
+-- Installed under default privileges that are too wide for tables and too narrow for functions
+DROP EXTENSION dlq;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC;
+ALTER DEFAULT PRIVILEGES REVOKE ALL ON FUNCTIONS FROM PUBLIC;
+CREATE EXTENSION dlq;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO PUBLIC;
 \set ECHO none
 \o /dev/null
 \i test/lib/shop.sql
@@ -95,6 +101,10 @@ SELECT relname FROM relations WHERE relkind = 'v' AND (
     with_powers(array_remove(:all, 'read'), statement) <> 'false' OR
     reloptions IS DISTINCT FROM '{security_barrier=true}') ORDER BY 1;
 SELECT relname FROM relations WHERE relkind <> 'v' AND with_powers(:all, statement) <> 'refused';
+
+-- Nothing can be written.
+SELECT relname FROM pg_class WHERE relnamespace = 'dlq'::regnamespace
+    AND has_table_privilege('shop', oid, 'INSERT, UPDATE, DELETE, TRUNCATE');
 
 -- The views' helpers are open to all, and tell a stranger nothing. The rest of the schema's
 -- functions cannot be called.

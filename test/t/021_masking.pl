@@ -84,6 +84,20 @@ my %refused = (
 );
 is($node->try_sql("SELECT $_")->{sqlstate}, $refused{$_}, s/[(].*/ is refused/sr) for sort keys %refused;
 
+my $why  = "for $secret{to}, $secret{note}, $secret{number}";
+my $plan = $node->sql("SELECT replay_id FROM dlq_replay(queue => 'pull', reason => '$why')");
+$node->sql(<<~"SQL");
+    SELECT dlq_define_queue('pull', second_approver => true), dlq_pause('pull', '$why');
+    SELECT dlq_approve($plan, 1, accept => '{main}', emergency => '$why');
+    SELECT dlq_stop_replay($plan, '$why');
+    CREATE ROLE auditor SUPERUSER;
+    SET SESSION AUTHORIZATION auditor;
+    SELECT dlq_review($plan, '$why');
+    SELECT dlq_mark_fixed(signature, '$why', '$why'), dlq_hold(job_id, '$reason'),
+           dlq_resolve(job_id, '$reason')
+    FROM dlq.dead_letters WHERE queue = 'http';
+    SQL
+
 $seen{"view $_"} = $node->sql("TABLE dlq.$_") for split /\n/,
   $node->sql(q{SELECT viewname FROM pg_views WHERE schemaname = 'dlq'});
 $seen{'the alert jobs'} = $node->sql(q{SELECT payload FROM dlq_claim('alerts', 100)});

@@ -4,40 +4,66 @@ use Test::More;
 
 use Dlq::Cluster;
 
-my $CASES = 3000;
-my $node  = Dlq::Cluster->new('main')->start;
+my ($FEW, $MANY) = (210, 2100);
+my $node = Dlq::Cluster->new('main', conf => 'autovacuum = off')->start;
 
-$node->sql(<<~"SQL");
-    CREATE FUNCTION check_it(jsonb) RETURNS void LANGUAGE plpgsql AS \$\$
-        BEGIN IF NOT \$1 ? 'ok' THEN RAISE 'not ok'; END IF; END \$\$;
+$node->sql(<<~'SQL');
+    CREATE FUNCTION check_it(jsonb) RETURNS void LANGUAGE plpgsql AS $$
+        BEGIN IF NOT $1 ? 'ok' THEN RAISE 'not ok'; END IF; END $$;
+    CREATE FUNCTION pages_read(statement text) RETURNS bigint LANGUAGE plpgsql AS $$
+    DECLARE
+        plan jsonb;
+    BEGIN
+        EXECUTE 'EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) ' || statement INTO plan;
+        plan := plan #> '{0,Plan}';
+        RETURN (plan ->> 'Shared Hit Blocks')::bigint + (plan ->> 'Shared Read Blocks')::bigint;
+    END $$;
     SELECT dlq_define_queue('q', handler => 'check_it');
-    SELECT count(dlq_enqueue('q', jsonb_build_object('n', n), n::text)) FROM generate_series(1, $CASES) n;
+    VACUUM ANALYZE;
     SQL
-$node->poll_until('SELECT count(*) FROM dlq.dead_letters', $CASES);
-
-sub over_all ($call, $where = 'true')
-{
-    return $node->sql("SELECT count(*) FROM (SELECT $call FROM dlq.dead_letters WHERE $where OFFSET 0) c");
-}
 
 sub count ($rows) { return $node->sql("SELECT count(*) FROM $rows") }
 
-over_all(q{dlq_hold(job_id, 'wait')});
-is(count(q{dlq.dead_letters WHERE state = 'held'}), $CASES, 'all are held');
-over_all(q{dlq_release(job_id, 'go')});
-is(over_all(q{dlq_correct(job_id, 'mend', '{"ok": 1}')}), $CASES, 'corrected, each once');
-is(count(q{dlq.dead_letters, dlq_dry_run(job_id) WHERE action = 'run'}), $CASES, 'tried');
-is(count(q{dlq_reconcile() WHERE verdict = 'incomplete'}),               $CASES, 'reconciled');
-over_all(q{dlq_reissue(job_id, 'anew', '{"ok": 1}', key || 'b')}, 'key::integer % 3 = 0');
-over_all(q{dlq_resolve(job_id, 'leave')},                         'key::integer % 3 = 1');
-over_all(q{dlq_erase(job_id, 'forget')});
-$node->poll_until(q{SELECT count(*) FROM dlq.jobs WHERE state = 'done' AND key LIKE '%b'}, $CASES / 3);
+# Each call, and rows of which there must then be one for each case.
+my @calls = (
+    [q{dlq_inspect(job_id)}],
+    [q{dlq_mark_fixed(signature, 'deployed')}],
+    [q{dlq_hold(job_id, 'wait')},    q{dlq.dead_letters WHERE state = 'held'}],
+    [q{dlq_release(job_id, 'go')},   q{dlq.dead_letters WHERE state = 'open'}],
+    [q{dlq_correct(job_id, 'mend', '{"ok": 1}')}, q{dlq.cases WHERE payload ? 'ok' AND closed_at IS NULL}],
+    [q{dlq_dry_run(job_id)},   q{dlq.dead_letters, dlq_dry_run(job_id) WHERE action = 'run'}],
+    [q{dlq_reconcile(job_id)}, q{dlq_reconcile() WHERE verdict = 'incomplete'}],
+    [q{dlq_reissue(job_id, 'anew', '{"ok": 1}', key || 'b') WHERE key::integer % 3 = 0}],
+    [q{dlq_resolve(job_id, 'leave') WHERE key::integer % 3 = 1}],
+    [q{dlq_erase(job_id, 'forget')}],
+);
+
+# Pages measure the work, as time would, whatever else the machine is doing.
+my %pages;
+for my $cases ($FEW, $MANY)
+{
+    $node->sql("SELECT dlq_enqueue('q', '{}', n::text) FROM generate_series($cases + 1, 2 * $cases) n");
+    $node->poll_until('SELECT count(*) FROM dlq.dead_letters', $cases);
+    for (@calls)
+    {
+        my ($call, $afterwards) = @$_;
+        my ($name) = $call =~ /^(\w+)/;
+        my $statement = 'SELECT ' . $call =~ s/(?= WHERE)|$/ FROM dlq.dead_letters/r;
+        $pages{$name}{$cases} = $node->sql("SELECT pages_read(\$\$$statement\$\$)") / $cases;
+        is(count($afterwards), $cases, "$name reached each of $cases cases") if $afterwards;
+    }
+}
+cmp_ok($pages{$_}{$MANY}, '<', 2 * $pages{$_}{$FEW}, "$_ is linear") for sort keys %pages;
+
+my $all = $FEW + $MANY;
+$node->poll_until(q{SELECT count(*) FROM dlq.jobs WHERE state = 'done' AND key LIKE '%b'}, $all / 3);
 is(
     $node->sql('SELECT verdict, erased, count(*) FROM dlq.cases GROUP BY 1, 2 ORDER BY 1, 2'),
-    join("\n", map { "$_|" . $CASES / 3 } 'no_effect|f', 'resolved|f', 'resolved|t'),
-    'and closed in three ways'
+    join("\n", map { "$_|" . $all / 3 } 'no_effect|f', 'resolved|f', 'resolved|t'),
+    'they were closed in three ways'
 );
-is(count('dlq.audit_log WHERE job_id IS NOT NULL'), 4 * $CASES, 'with one audit row for each decision');
+is(count('dlq.audit_log WHERE job_id IS NOT NULL'), 4 * $all, 'with one audit row for each decision');
+is(count(q{dlq.audit_log WHERE action = 'mark_fixed'}), 2, 'and for each fix');
 
 subtest 'a reissue with second_approver' => sub {
     my $job = $node->sql(q{SELECT dlq_enqueue('q', '{}')});
