@@ -1,5 +1,5 @@
 # Runs dlq and its peers in turn on one cluster, and prints the medians as Markdown.
-# ONLY names rows, and may name contenders too (dlq, loop, pgq, graphile, boss, curl).
+# ONLY names rows, or "wide" for all of Bench::Wide's, and may name contenders too (dlq, loop, pgq, graphile, boss, curl).
 use v5.36;
 
 use List::Util qw(any uniq);
@@ -14,6 +14,7 @@ use Bench::Pgq;
 use Bench::Report;
 use Bench::Rows;
 use Bench::Trial;
+use Bench::Wide;
 use Dlq::Cluster;
 use Dlq::Util qw(run_ok);
 
@@ -24,9 +25,11 @@ my %ONLY   = map { lc() => 1 } split q{ }, $ENV{ONLY} // q{};
 die "SCALE and ROUNDS are positive numbers.\n"
   if $SCALE !~ /^\d*\.?\d+$/ || $ROUNDS !~ /^[1-9]\d*$/;
 
-my @row_names = map { $_->{name} } @Bench::Rows::ROWS;
+my @all_rows  = (@Bench::Rows::ROWS, @Bench::Wide::ROWS);
+my @row_names = map { $_->{name} } @all_rows;
+if (delete $ONLY{wide}) { $ONLY{ $_->{name} } = 1 for @Bench::Wide::ROWS }
 my @contenders =
-  sort { $a cmp $b } uniq map { lc $_->[0] } map { values %{ $_->{trials} } } @Bench::Rows::ROWS;
+  sort { $a cmp $b } uniq map { lc $_->[0] } map { values %{ $_->{trials} } } @all_rows;
 for my $name (keys %ONLY)
 {
     next if any { $_ eq $name } @row_names, @contenders;
@@ -41,6 +44,7 @@ sub is_chosen ($name, @its_kind)
 my $node = Dlq::Cluster->new('bench', extension => 0, conf => <<~'CONF')->start;
     fsync = on
     shared_buffers = 1GB
+    min_wal_size = 2GB
     max_wal_size = 8GB
     checkpoint_timeout = 1h
     jit = off
@@ -50,11 +54,21 @@ my $node = Dlq::Cluster->new('bench', extension => 0, conf => <<~'CONF')->start;
 
 sub run_trial ($module, $function, $jobs, %option)
 {
+    $option{backlog} &&= 5 * ceil($option{backlog} * $SCALE / 5);
+
     # A multiple of 400 divides among four clients that take 100 at a time.
     my $trial = Bench::Trial->new($node, %option, jobs => 400 * ceil($jobs * $SCALE / 400));
     "Bench::$module"->can($function)->($trial);
     return $trial->{figure};
 }
+
+# Otherwise the first contender would pay for making WAL files and touching shared memory.
+$node->sql(<<~'SQL');
+    CREATE TABLE warm (filler text);
+    ALTER TABLE warm ALTER filler SET STORAGE PLAIN;
+    INSERT INTO warm SELECT repeat('x', 8000) FROM generate_series(1, 50000);
+    DROP TABLE warm;
+    SQL
 
 my (%results, $failed);
 
@@ -79,7 +93,8 @@ sub run_row ($row, $round)
     return;
 }
 
-my @rows = grep { is_chosen($_->{name}, @row_names) } @Bench::Rows::ROWS;
+my @rows = grep { $ONLY{ $_->{name} } } @all_rows;
+@rows = @Bench::Rows::ROWS if !@rows;
 for my $row (@rows)
 {
     run_row($row, $_) for 1 .. ($row->{once} ? 1 : $ROUNDS);

@@ -1,11 +1,12 @@
-# dlq's side of the benchmarks, on one queue named q.
+# dlq's side of the benchmarks, on one queue named q unless the option "queues" asks for more.
 package Bench::Dlq;
 
 use v5.36;
 
 use Bench::Nginx;
 
-my $RESUME  = q{SELECT dlq_resume('q')};
+my $RESUME  = q{SELECT count(dlq_resume(queue)) FROM dlq.queues};
+my $PAUSE   = q{SELECT count(dlq_pause(queue)) FROM dlq.queues};
 my $WAITING = 'SELECT count(*) FROM dlq.outbox';
 my $RUNNER  = 'dlq runner%';
 
@@ -13,14 +14,36 @@ my $RUNNER  = 'dlq runner%';
 sub _define ($t, @arguments)
 {
     push @arguments, q{keep_completed => '0'} if !$t->option('keep');
-    $t->load('dlq')->sql(sprintf q{SELECT dlq_define_queue(%s); SELECT dlq_pause('q')},
-        join ', ', q{'q'}, @arguments);
+    my ($queues, $list) = ($t->option('queues') // 1, join q{}, map { ", $_" } @arguments);
+    $t->load('dlq')->sql(<<~"SQL");
+        SELECT dlq_define_queue(queue_of(n, $queues) $list) FROM generate_series(1, $queues) n;
+        $PAUSE
+        SQL
+    $t->sql("SELECT dlq_define_step('q', 'step$_', handler => 'handle')")
+      for 2 .. $t->option('steps') // 1;
+    return _add_backlog($t);
+}
+
+# Jobs that are not to run: the option "backlog" is their number, and "held" says why they wait.
+sub _add_backlog ($t)
+{
+    my $jobs      = $t->option('backlog') or return $t;
+    my %arguments = (
+        delayed => q{run_at => now() + '1 day'},
+        blocked => q{ordering_key => 'k', run_at => CASE n WHEN 1 THEN now() + '1 day' END},
+    );
+    $t->sql(<<~"SQL");
+        SELECT count(dlq_enqueue('q', payload(n), $arguments{ $t->option('held') }))
+        FROM generate_series(1, $jobs) n;
+        CHECKPOINT;
+        SQL
     return $t;
 }
 
 sub _fill ($t, $first = 1, $last = $t->jobs)
 {
-    return $t->sql("SELECT dlq_pause('q') \\gset\nSELECT fill($first, $last)");
+    my ($queues, $keys) = ($t->option('queues') // 1, $t->option('ordering_keys') // 'NULL');
+    return $t->sql("$PAUSE \\gset\nSELECT fill($first, $last, $queues, $keys)");
 }
 
 sub _is_gone ($job) { return "NOT EXISTS (SELECT FROM dlq.outbox WHERE job_id = '$job')" }
@@ -30,17 +53,18 @@ sub _time_until_empty ($t, $last_job, $process = $RUNNER)
     return $t->time_background(
         $RESUME,
         near    => _is_gone($last_job),
-        done    => 'NOT EXISTS (SELECT FROM dlq.outbox)',
+        done    => $t->option('backlog') ? 'true' : 'NOT EXISTS (SELECT FROM dlq.outbox)',
         process => $process
     );
 }
 
 sub enqueue ($t)
 {
-    my $key = $t->option('keys') ? ', key' : q{};
-    _define($t)->sql("CREATE TABLE source AS SELECT payload $key FROM input");
-    return $t->time_sql("SELECT count(dlq_enqueue('q', payload $key)) FROM source")
-      ->expect($WAITING);
+    my $key    = $t->option('keys') ? ', key' : q{};
+    my $queues = $t->option('queues') // 1;
+    _define($t)->stage("queue_of(n, $queues) AS queue, payload $key");
+    return $t->time_sql("SELECT count(dlq_enqueue(queue, payload $key)) FROM source")
+      ->expect($WAITING, $t->jobs + ($t->option('backlog') // 0));
 }
 
 sub batch ($t)
@@ -133,6 +157,8 @@ my $CLOSED  = q{SELECT count(*) FROM dlq.cases WHERE verdict = 'converged'};
 sub replay ($t)
 {
     _fail_all($t)->sql($FIX);
+    $t->sql(q{SELECT dlq_define_step('q', 'main', probe => 'record_of', match => '{"n": "$.n"}')})
+      if $t->option('probed');
     $t->time_background("$PLAN\n$APPROVE", near => $ENDED, done => 'true', process => $RUNNER);
     return $t->expect_handled->expect($CLOSED);
 }
@@ -154,6 +180,27 @@ sub plan ($t)
         }
     );
     return $t->expect(q{SELECT count(*) FROM dlq.replay_items WHERE decision = 'replay'});
+}
+
+# A fifth as many completed jobs and cases as live ones, and then each statement of calls.sql.
+sub calls ($t)
+{
+    my $fifth = $t->option('backlog') / 5;
+    _define($t)->sql(<<~"SQL");
+        SELECT dlq_define_queue('done', handler => 'handle'), dlq_define_queue('failed', handler => 'refuse');
+        SELECT count(dlq_enqueue(queue, payload(n)))
+        FROM unnest('{done,failed}'::text[]) queue, generate_series(1, $fifth) n;
+        SQL
+    $t->load('calls')->sql(<<~"SQL");
+        CALL await('EXISTS (SELECT FROM dlq.completed)',
+            '(SELECT count(*) FROM dlq.quarantine) = $fifth + 200 AND NOT EXISTS (SELECT FROM dlq.jobs WHERE queue = ''done'' AND state = ''ready'')',
+            '', NULL, NULL);
+        VACUUM ANALYZE;
+        SQL
+    my $times = $t->sql(<<~'SQL');
+        SELECT format('SELECT name, time_call(call) FROM call WHERE n = %s', n) FROM call ORDER BY n \gexec
+        SQL
+    return $t->record(map { split /[|]/ } split /\n/, $times);
 }
 
 # Live jobs drain while a replay of half as many, with no rate limit, competes for the runner.

@@ -10,7 +10,7 @@ sub _fill ($t, $first, $last)
 
 sub batch ($t)
 {
-    $t->load('loop')->sql('CREATE TABLE source AS SELECT payload FROM input');
+    $t->load('loop')->stage('payload');
     return $t->time_sql('INSERT INTO job (payload) SELECT payload FROM source')
       ->expect('SELECT count(*) FROM job');
 }

@@ -10,7 +10,7 @@ sub _expect_events ($t)
 
 sub enqueue ($t)
 {
-    $t->load('pgq')->sql('CREATE TABLE source AS SELECT payload::text FROM input');
+    $t->load('pgq')->stage('payload::text');
     $t->time_sql(q{SELECT count(pgq.insert_event('q', 'job', payload)) FROM source});
     return _expect_events($t);
 }

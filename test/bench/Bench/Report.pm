@@ -15,7 +15,9 @@ sub _median ($values)
 sub _show ($figure, $value)
 {
     return q{} if !defined $value;
-    return sprintf($FORMAT{$figure} // '%.0f', $value) =~ s/(\d)(?=(?:\d{3})+\b)/$1,/gr;
+    return
+      sprintf($FORMAT{$figure} // ($figure =~ /^dlq/ ? '%.0f µs' : '%.0f'), $value) =~
+      s/(\d)(?=(?:\d{3})+\b)/$1,/gr;
 }
 
 sub _table_row (@cells) { return '| ' . join(' | ', @cells) . " |\n" }

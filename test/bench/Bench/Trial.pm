@@ -19,7 +19,8 @@ sub new ($class, $node, %option)
         CHECKPOINT;
         SQL
     my $self = bless { node => $node, option => \%option, figure => {} }, $class;
-    return $self->load('work');
+    $self->load('work');
+    return $option{bytes} ? $self->load('sized', bytes => $option{bytes}) : $self;
 }
 
 sub jobs    ($self)              { return $self->{option}{jobs} }
@@ -28,9 +29,20 @@ sub session ($self)              { return $self->{node}->session(db => $DB) }
 sub sql     ($self, $sql, %vars) { return $self->{node}->sql($sql, db => $DB, vars => \%vars) }
 sub env     ($self)              { return ($self->{node}->env, PGDATABASE => $DB) }
 
-sub load ($self, $name)
+sub load ($self, $name, %vars)
 {
-    $self->sql(slurp("test/bench/sql/$name.sql"));
+    $self->sql(slurp("test/bench/sql/$name.sql"), %vars);
+    return $self;
+}
+
+# Makes the table "source" of these columns of the input, uncompressed, as a client would send it.
+sub stage ($self, $columns)
+{
+    $self->sql(<<~"SQL");
+        CREATE TABLE source AS SELECT $columns FROM input WITH NO DATA;
+        ALTER TABLE source ALTER payload SET STORAGE EXTERNAL;
+        INSERT INTO source SELECT $columns FROM input;
+        SQL
     return $self;
 }
 
@@ -47,11 +59,12 @@ sub expect ($self, $sql, $expected = $self->jobs)
     return $self;
 }
 
-# The handler ran once for each of the jobs 1 to $count.
+# The handler ran once for each step of the jobs 1 to $count.
 sub expect_handled ($self, $count = $self->jobs)
 {
+    my $calls = $count * ($self->option('steps') // 1);
     return $self->expect('SELECT count(*), count(DISTINCT n), max(n) FROM sink',
-        "$count|$count|$count");
+        "$calls|$count|$count");
 }
 
 sub _bytes ($self)

@@ -5,11 +5,15 @@ CREATE TABLE job (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     run_at timestamptz NOT NULL DEFAULT now(),
     attempts int NOT NULL DEFAULT 0,
-    payload jsonb NOT NULL
+    payload jsonb COMPRESSION lz4 NOT NULL
 );
 CREATE INDEX ON job (run_at, id);
 
-CREATE TABLE archive (LIKE job, done_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (id));
+CREATE TABLE archive (
+    LIKE job INCLUDING COMPRESSION,
+    done_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (id)
+);
 
 CREATE TABLE once (
     scope text,
