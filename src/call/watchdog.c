@@ -7,20 +7,27 @@
 #include "storage/latch.h"
 #include "tcop/tcopprot.h"
 #include "utils/timeout.h"
+#include "utils/timestamp.h"
 
 #include "call/watchdog.h"
 
-#define CANCEL_EVERY_MS 100
+#define LOOK_EVERY_MS 10
+#define CANCEL_EVERY 100000
 #define CANCELS_BEFORE_KILL 20
 
 static TimeoutId timer;
-static bool armed;
+static bool ticking;
+static volatile sig_atomic_t armed;
+static volatile TimestampTz cancel_at;
 static void (*before_kill)(void);
 static volatile sig_atomic_t cancels;
 
 static void
 on_timer(void)
 {
+    if (!armed || GetCurrentTimestamp() < cancel_at)
+        return;
+    cancel_at += CANCEL_EVERY;
     if (++cancels <= CANCELS_BEFORE_KILL)
     {
         QueryCancelPending = true;
@@ -44,8 +51,19 @@ void
 watchdog_arm(TimestampTz now, TimestampTz deadline)
 {
     cancels = 0;
+    cancel_at = Max(deadline, now);
     armed = true;
-    enable_timeout_every(timer, Max(deadline, now), CANCEL_EVERY_MS);
+    if (!ticking)
+        enable_timeout_every(timer, cancel_at, LOOK_EVERY_MS);
+    ticking = true;
+}
+
+void
+watchdog_rest(void)
+{
+    armed = false;
+    QueryCancelPending = false;
+    cancels = 0;
 }
 
 bool
@@ -57,9 +75,10 @@ watchdog_has_fired(void)
 void
 watchdog_stop(void)
 {
-    if (!armed)
+    if (!ticking)
         return;
     disable_timeout(timer, false);
+    ticking = false;
     armed = false;
     QueryCancelPending = false;
 }

@@ -7,10 +7,14 @@
 /* Once in each worker. on_kill, if given, runs in the signal handler before termination. */
 extern void watchdog_install(void (*on_kill)(void));
 
-/* Cancel at the deadline. Code that goes on catching cancels ends the process. */
+/* Cancel at the deadline, which must not be before the last one since watchdog_disarm. Code that
+ * goes on catching cancels ends the process. */
 extern void watchdog_arm(TimestampTz now, TimestampTz deadline);
 
 extern bool watchdog_has_fired(void);
+
+/* Between two calls in a row: as watchdog_disarm, but the timer is left running. */
+extern void watchdog_rest(void);
 
 /* No more cancels, but it is still known whether it fired. */
 extern void watchdog_stop(void);

@@ -107,8 +107,9 @@ settle_probe(Job *job, const Step *step, Outcome *outcome, const Facts *facts)
     apply(job, step, decide_probe(job, step, &answer, facts), NULL);
 }
 
-void
-settle_outcome(Job *job, const Step *step, Outcome *outcome, TimestampTz now)
+bool
+settle_outcome_before(Job *job, const Step *step, Outcome *outcome, const Step *next,
+                      TimestampTz now)
 {
     Facts facts = {.now = now, .random = ldexp((double) (uuid_random_bits() >> 11), -53)};
 
@@ -117,7 +118,7 @@ settle_outcome(Job *job, const Step *step, Outcome *outcome, TimestampTz now)
     if (track_action(job->track) == ACTION_PROBE)
     {
         settle_probe(job, step, outcome, &facts);
-        return;
+        return false;
     }
 
     /* The history is of the attempt as it was, and deciding moves the job on. */
@@ -130,7 +131,17 @@ settle_outcome(Job *job, const Step *step, Outcome *outcome, TimestampTz now)
         attempt = quarantine_record(&before, step, outcome->failed ? &outcome->failure : NULL);
         job->has_history = true;
     }
+    if (next != NULL && decision.verb == VERB_WAIT &&
+        job->track == track_of(next->id, HOLDER_NONE, ACTION_RUN))
+        return true;
     apply(job, step, decision, outcome->failed ? &attempt : NULL);
+    return false;
+}
+
+void
+settle_outcome(Job *job, const Step *step, Outcome *outcome, TimestampTz now)
+{
+    (void) settle_outcome_before(job, step, outcome, NULL, now);
 }
 
 void

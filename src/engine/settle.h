@@ -18,6 +18,13 @@ extern bool settle_start(Job *job, const Step *step, TimestampTz now);
 /* The action of the job's track has ended. */
 extern void settle_outcome(Job *job, const Step *step, Outcome *outcome, TimestampTz now);
 
+/*
+ * The same, but if the job is then due at the step "next", it is not written and true is returned.
+ * The caller goes on with settle_start.
+ */
+extern bool settle_outcome_before(Job *job, const Step *step, Outcome *outcome, const Step *next,
+                                  TimestampTz now);
+
 /* Whoever had the job is gone, and it is not known how far they got. */
 extern void settle_crash(Job *job, const Step *step, const char *message, TimestampTz now);
 

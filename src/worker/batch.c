@@ -3,8 +3,9 @@
  *
  * Jobs run in groups, each in one subtransaction. A group is a single job until the step has had
  * a long run of successes; when a larger group fails, its other jobs run again at no cost in
- * attempts. A job that is slow or waits for a lock beside others is cancelled and run alone, so
- * that it cannot keep their locks from the application.
+ * attempts. A job in a group goes straight on to its next SQL step; if that one fails, the job too
+ * runs again, a step at a time. A job that is slow or waits for a lock beside others is cancelled
+ * and run alone, so that it cannot keep their locks from the application.
  */
 #include "postgres.h"
 
@@ -52,6 +53,7 @@ typedef struct Batch
     int count;
     int next;
     int group_end;
+    bool grouped;
     bool over;
     TimestampTz now;
     TimestampTz ends_at;
@@ -78,51 +80,97 @@ batch_is_overdue(void)
 }
 
 static void
-arm_for(const Batch *batch)
+arm_for(const Batch *batch, const Step *step)
 {
     int64 shared_time = Min(SHARED_JOB_TIME, DeadlockTimeout * INT64CONST(1000) / 4);
 
-    has_full_time = batch->count == 1 || batch->step->timeout <= shared_time;
-    watchdog_arm(batch->now, batch->now + (has_full_time ? batch->step->timeout : shared_time));
+    has_full_time = batch->count == 1 || step->timeout <= shared_time;
+    watchdog_arm(batch->now, batch->now + (has_full_time ? step->timeout : shared_time));
+}
+
+/* used is how many subtransaction ids the last call took, as a guess at the next. */
+static void
+check_limits(Batch *batch, int used)
+{
+    batch->over |= batch->now > batch->ends_at || guard_session_is_dirty() ||
+                   MyProc->subxidStatus.count + used >= MAX_SUBTRANSACTIONS;
+}
+
+/* The step that a job in a group may go straight on to, which saves writing it in between. */
+static const Step *
+step_to_chain(const Batch *batch, const Step *step)
+{
+    const Queue *queue = step->queue;
+    const Step *next = step + 1;
+
+    if (!batch->grouped || batch->action != ACTION_RUN || queue->rate != 0)
+        return NULL;
+    while (next < queue->steps + queue->step_count && next->dropped)
+        next++;
+    return next < queue->steps + queue->step_count && step_is_transactional(next, ACTION_RUN) &&
+                   next->timeout > SHARED_JOB_TIME
+               ? next
+               : NULL;
 }
 
 static bool
 begin_job(Batch *batch, Job *job, int index)
 {
+    const Step *last = batch->step;
+
+    for (const Step *next; (next = step_to_chain(batch, last)) != NULL;)
+        last = next;
     *job = batch->jobs[index];
-    return outbox_take(job, settle_will_finish(job, batch->step)) &&
+    return outbox_take(job, settle_will_finish(job, last)) &&
            settle_start(job, batch->step, batch->now);
+}
+
+static Outcome
+call_step(Batch *batch, Job *job, const Step *step)
+{
+    int subtransactions = MyProc->subxidStatus.count;
+    Outcome outcome = {0};
+
+    intent_of_job(job, step, batch->action, &batch->intent);
+    casualty_enter(&job->job_id, job->track, job->suspect ? BLAME_CRASH : BLAME_SUSPICION);
+    batch->in_handler = true;
+    arm_for(batch, step);
+    outcome.result = handler_call(&batch->intent);
+    watchdog_rest();
+    batch->in_handler = false;
+    casualty_leave();
+    batch->now = GetCurrentTimestamp();
+    check_limits(batch, MyProc->subxidStatus.count - subtransactions + 1);
+    return outcome;
 }
 
 static void
 run_job(Batch *batch)
 {
-    Outcome outcome = {0};
+    const Step *step = batch->step;
     Job job;
 
     if (!begin_job(batch, &job, batch->next))
         return;
-    intent_of_job(&job, batch->step, batch->action, &batch->intent);
-    casualty_enter(&job.job_id, job.track, job.suspect ? BLAME_CRASH : BLAME_SUSPICION);
-    batch->in_handler = true;
-    arm_for(batch);
-    outcome.result = handler_call(&batch->intent);
-    watchdog_disarm();
-    batch->in_handler = false;
-    casualty_leave();
-    batch->now = GetCurrentTimestamp();
-    settle_outcome(&job, batch->step, &outcome, batch->now);
+    for (;;)
+    {
+        Outcome outcome = call_step(batch, &job, step);
+        const Step *next = batch->over ? NULL : step_to_chain(batch, step);
+
+        if (!settle_outcome_before(&job, step, &outcome, next, batch->now) ||
+            !settle_start(&job, next, batch->now))
+            break;
+        step = next;
+    }
     batch->pace->successes =
         Min(batch->pace->successes + 1, MAX_GROUP * SUCCESSES_FOR_EACH_IN_GROUP);
 }
 
-/* used is how many subtransaction ids the last job took, as a guess at the next. */
 static void
-check_limits(Batch *batch, int used)
+end_job(Batch *batch)
 {
-    batch->over |= batch->now > batch->ends_at || guard_session_is_dirty() ||
-                   MyProc->subxidStatus.count + used >= MAX_SUBTRANSACTIONS ||
-                   (batch->next < batch->count && batch->jobs[batch->next].suspect);
+    batch->next++;
+    batch->over |= batch->next < batch->count && batch->jobs[batch->next].suspect;
 }
 
 static void
@@ -133,12 +181,9 @@ run_group(void *argument)
 
     while (batch->next < batch->group_end && !batch->over)
     {
-        int before = MyProc->subxidStatus.count;
-
         MemoryContextReset(batch->job_memory);
         run_job(batch);
-        batch->next++;
-        check_limits(batch, MyProc->subxidStatus.count - before);
+        end_job(batch);
     }
     MemoryContextSwitchTo(caller);
 }
@@ -151,11 +196,13 @@ charge_next(Batch *batch, Outcome *outcome, TimestampTz started_at)
     Job job;
 
     batch->now = started_at;
-    bool taken = begin_job(batch, &job, batch->next++);
+    batch->grouped = false;
+    bool taken = begin_job(batch, &job, batch->next);
     batch->now = GetCurrentTimestamp();
     if (taken)
         settle_outcome(&job, batch->step, outcome, batch->now);
     check_limits(batch, 1);
+    end_job(batch);
     MemoryContextSwitchTo(caller);
 }
 
@@ -169,6 +216,7 @@ run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): the inner call ru
         int size = Max(batch->pace->successes / SUCCESSES_FOR_EACH_IN_GROUP, 1);
 
         batch->group_end = Min(first + size, end);
+        batch->grouped = size > 1 && batch->count > 1;
         ErrorData *error = handler_protect(run_group, batch);
         if (error == NULL)
             continue;
@@ -179,6 +227,7 @@ run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): the inner call ru
         Outcome outcome = {.failed = true};
         TimestampTz started_at = batch->now;
         int failed = batch->next;
+        bool chained = batch->intent.step != batch->step;
 
         handler_describe_error(&batch->intent, error, &outcome.failure);
         batch->in_handler = false;
@@ -192,7 +241,7 @@ run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): the inner call ru
         }
         run_until(batch, failed);
         batch->pace->successes = 0;
-        if (batch->next == failed && (failed == first || !batch->over))
+        if (!chained && batch->next == failed && (failed == first || !batch->over))
             charge_next(batch, &outcome, started_at);
     }
 }
@@ -253,6 +302,7 @@ batch_run(const Step *step, Action action)
     batch.now = GetCurrentTimestamp();
     batch.ends_at = batch.now + BATCH_TIME;
     run_until(&batch, batch.count);
+    watchdog_disarm();
     for (int i = batch.next; i < batch.count; i++)
         outbox_give_back(&batch.jobs[i]);
     adjust_pace(&batch);
