@@ -1,5 +1,6 @@
 -- The hot tables. C code writes them directly, so defaults and checks would never apply.
 -- A nullable number or time is NULL where the C struct holds zero.
+-- Trailing NULLs are not stored, so the columns that are set least often come last.
 
 -- Live jobs. A track is step_id * 16 + holder * 4 + action: see src/base/job.h.
 CREATE TABLE dlq.outbox (
@@ -10,27 +11,27 @@ CREATE TABLE dlq.outbox (
     track integer NOT NULL,
     priority integer NOT NULL,
     attempt integer NOT NULL,         -- spent on this step
-    mode integer,                     -- in a replay: verifying or compensating
-    probes integer,                   -- unanswered in a row
+    payload jsonb NOT NULL,
+    key text,
+    headers jsonb,
+    progress jsonb,                   -- an array of effects: see src/base/job.c
     fence bigint,                     -- of the latest lease; kept after it runs out
-    run_at timestamptz,               -- of a blocked job, the due time to come
     step_since timestamptz,           -- the first attempt at this step
     started_at timestamptz,           -- the latest one
-    finished_at timestamptz,
-    version bigint,
+    worker text,
+    ordering_key text,
     lane_seq bigint,
+    version bigint,
+    run_at timestamptz,               -- of a blocked job, the due time to come
     replay_id bigint,
-    payload_version integer,          -- the correction that payload holds
+    has_history boolean,              -- has rows in dlq.attempt
     suspect boolean,                  -- was running when a worker died
     exhausted boolean,                -- no retry is left, whatever a probe says
-    has_history boolean,              -- has rows in dlq.attempt
-    worker text,
-    budgets jsonb,                    -- attempts charged to error rules
-    progress jsonb,                   -- an array of effects
-    key text,
-    ordering_key text,
-    headers jsonb,
-    payload jsonb NOT NULL
+    mode integer,                     -- in a replay: verifying or compensating
+    probes integer,                   -- unanswered in a row
+    payload_version integer,          -- the correction that payload holds
+    finished_at timestamptz,
+    budgets jsonb                     -- attempts charged to error rules
 ) USING heap;
 CREATE INDEX outbox_due ON dlq.outbox (track, priority DESC, due_at, enqueued_at)
     WITH (deduplicate_items = off) WHERE due_at IS NOT NULL;
@@ -43,14 +44,14 @@ CREATE TABLE dlq.completed (
     queue_id integer NOT NULL,
     track integer NOT NULL,
     attempt integer NOT NULL,
+    payload jsonb NOT NULL,
     cancelled boolean NOT NULL,
-    erased boolean,
-    version bigint,
     progress jsonb,
     key text,
-    ordering_key text,
     headers jsonb,
-    payload jsonb NOT NULL
+    ordering_key text,
+    version bigint,
+    erased boolean
 ) USING heap;
 
 -- Idempotency keys of dlq_enqueue, and of dlq_once (queue_id 0). Only digests are kept.

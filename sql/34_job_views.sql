@@ -68,7 +68,10 @@ CROSS JOIN LATERAL (
     -- Sending again does not clear a doubt, so an unknown effect is not shown as started.
     SELECT p.step, CASE WHEN p.step = s.name AND p.state <> 'unknown' THEN 'started' ELSE p.state END,
            p.result
-    FROM pg_catalog.jsonb_to_recordset(j.progress) AS p (step text, state text, result jsonb)
+    FROM pg_catalog.jsonb_array_elements(j.progress) AS packed,
+         LATERAL (SELECT coalesce(packed ->> 'step', packed #>> '{}'),
+                         coalesce(packed ->> 'state', 'done'),
+                         nullif(packed -> 'result', 'null')) AS p (step, state, result)
     UNION ALL
     SELECT s.name, 'started', NULL
     WHERE s.name IS NOT NULL

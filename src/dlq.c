@@ -14,6 +14,7 @@
 #include "call/http.h"
 #include "shmem/status.h"
 #include "store/audit.h"
+#include "store/handle.h"
 #include "worker/step_aside.h"
 #include "worker/worker.h"
 
@@ -32,6 +33,7 @@ on_utility(PlannedStmt *planned, const char *source, bool read_only, ProcessUtil
 
     guard_see_utility(statement);
     step_aside_before(statement);
+    handle_close_all();
 
     /* A procedure that commits may free its own statement. */
     bool lasts = !IsA(statement, CallStmt) && !IsA(statement, DoStmt);

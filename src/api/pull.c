@@ -1,6 +1,7 @@
 /* dlq_claim, and the functions that end or extend its leases. */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
@@ -10,6 +11,7 @@
 
 #include "api/args.h"
 #include "api/rights.h"
+#include "base/memory.h"
 #include "base/uuid.h"
 #include "call/handler.h"
 #include "engine/enqueue.h"
@@ -52,7 +54,8 @@ report_lost(int level, const Lease *lease)
 {
     ereport(level, errcode(ERRCODE_DLQ_LEASE_LOST),
             errmsg("this lease on job %s is no longer held", uuid_print(&lease->job_id)),
-            errhint("Drop the job, and claim again. If work takes this long, call dlq_extend."), errhidecaller());
+            errhint("Drop the job, and claim again. If work takes this long, call dlq_extend."),
+            errhidecaller());
 }
 
 /* The job, locked or deleted, if the lease is its latest; it may have run out. */
@@ -247,7 +250,10 @@ check_steps(const Pull *pull, const Queue *queue, bool may_roll_back)
 static void
 deliver(const Intent *intent, void *to)
 {
-    tuplestore_puttuple(((ReturnSetInfo *) to)->setResult, handler_job_tuple(intent));
+    HeapTuple tuple = handler_job_tuple(intent);
+
+    tuplestore_puttuple(((ReturnSetInfo *) to)->setResult, tuple);
+    heap_freetuple(tuple);
 }
 
 Datum
@@ -274,6 +280,7 @@ dlq_claim(PG_FUNCTION_ARGS)
     check_steps(&pull, queue, may_roll_back);
     pull.idempotent_only = may_roll_back;
     result_begin(fcinfo);
+    memory_expect_batches();
 
     /* Completions would stay uncommitted, and their jobs locked, for as long as the wait. */
     if (finished != NIL && complete_all(finished) > 0)

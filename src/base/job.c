@@ -1,4 +1,7 @@
-/* A job's effects, packed as a jsonb array in the column "progress". */
+/*
+ * A job's effects, packed as a jsonb array in the column "progress". Each is an object without
+ * its zero fields or, for a step done by its own transaction with no result, just the step's name.
+ */
 #include "postgres.h"
 
 #include "utils/memutils.h"
@@ -53,15 +56,24 @@ is_plain(const Effect *effect)
 }
 
 static Effect *
-unpack_effect(Jsonb *packed)
+unpack_effect(JsonbValue *element)
 {
     Effect *effect = palloc0(sizeof(Effect));
 
+    if (element->type == jbvString)
+    {
+        effect->step = pnstrdup(element->val.string.val, element->val.string.len);
+        effect->state = EFFECT_DONE;
+        effect->proof = PROOF_TRANSACTION;
+        return effect;
+    }
+
+    Jsonb *packed = JsonbValueToJsonb(element);
     effect->step = json_get_text(packed, "step");
     effect->state = name_lookup(state_names, json_get_text(packed, "state"));
-    effect->proof = name_lookup(proof_names, json_get_text(packed, "proof"));
-    if (JB_ROOT_COUNT(packed) == 3)
+    if (JB_ROOT_COUNT(packed) == 2)
         return effect;
+    effect->proof = name_lookup(proof_names, json_get_text(packed, "proof"));
     effect->undoing = json_get(packed, "undoing") != NULL;
     effect->generation = (int32) json_get_int(packed, "generation");
     effect->payload_version = (int32) json_get_int(packed, "payload_version");
@@ -91,9 +103,15 @@ pack_effects(List *effects)
     {
         const Effect *effect = lfirst(cell);
 
+        if (effect->state == EFFECT_DONE && effect->proof == PROOF_TRANSACTION && is_plain(effect))
+        {
+            json_put_text(&builder, NULL, effect->step);
+            continue;
+        }
         json_open_object(&builder, NULL);
         json_put_text(&builder, "step", effect->step);
-        json_put_text(&builder, "proof", proof_names[effect->proof]);
+        if (effect->proof != PROOF_ACK)
+            json_put_text(&builder, "proof", proof_names[effect->proof]);
         json_put_text(&builder, "state", state_names[effect->state]);
         if (effect->undoing)
             json_put_bool(&builder, "undoing", true);
@@ -152,7 +170,9 @@ job_effects(Job *job)
 {
     if (!job->unpacked && job->progress != NULL)
         for (uint32 i = 0; i < JB_ROOT_COUNT(job->progress); i++)
-            job->effects = lappend(job->effects, unpack_effect(json_element(job->progress, i)));
+            job->effects =
+                lappend(job->effects,
+                        unpack_effect(getIthJsonbValueFromContainer(&job->progress->root, i)));
     job->unpacked = true;
     return job->effects;
 }

@@ -54,7 +54,19 @@ uuid_salted(const pg_uuid_t *id, uint64 salt)
 char *
 uuid_print(const pg_uuid_t *id)
 {
-    return DatumGetCString(DirectFunctionCall1(uuid_out, PointerGetDatum(id)));
+    static const int groups[] = {4, 2, 2, 2, 6};
+    const char *bytes = (const char *) id->data;
+    char *printed = palloc(UUID_TEXT_LEN + 1);
+    char *end = printed;
+
+    /* uuid_out is several times slower, and every external step needs this. */
+    for (size_t i = 0; i < lengthof(groups); bytes += groups[i++])
+    {
+        end += hex_encode(bytes, groups[i], end);
+        *end++ = '-';
+    }
+    end[-1] = '\0';
+    return printed;
 }
 
 char *

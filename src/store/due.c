@@ -9,6 +9,8 @@
 #include "store/due.h"
 #include "store/outbox.h"
 
+#define BYTES_AT_ONCE ((Size) 4 * 1024 * 1024)
+
 enum
 {
     KEY_TRACK = 1,
@@ -25,6 +27,7 @@ typedef struct Pass
     int limit;
     Job *jobs;
     int count;
+    Size bytes; /* of results and headers; a large payload is read only when it is used */
     Cursor left;
 } Pass;
 
@@ -63,6 +66,13 @@ first_below(int32 track, int32 priority, Job *job)
     return first_row(keys, 2, job);
 }
 
+static Size
+bytes_read(const Job *job)
+{
+    return (job->progress != NULL ? VARSIZE(job->progress) : 0) +
+           (job->headers != NULL ? VARSIZE(job->headers) : 0);
+}
+
 /* Reads the mark's own priority, and leaves a mark at the first job that stays. */
 static void
 read_priority(Pass *pass, const Mark *mark)
@@ -99,6 +109,8 @@ read_priority(Pass *pass, const Mark *mark)
         if (!counting)
             pass->jobs[pass->count] = job;
         pass->count++;
+        if (!counting && (pass->bytes += bytes_read(&job)) > BYTES_AT_ONCE)
+            pass->limit = pass->count;
     }
     scan_end(scan);
 }

@@ -6,8 +6,9 @@
 
 /*
  * Read, in order, up to limit jobs that are due by the time given, and move the cursor past them.
- * They are not locked. The caller must change each, or hand it to outbox_give_back, and must
- * hold a snapshot until then, so that vacuum leaves their places alone.
+ * It may stop short if they are large. They are not locked. The caller must change each, or hand it
+ * to outbox_give_back, and must hold a snapshot until then, so that vacuum leaves their places
+ * alone.
  */
 extern int due_take(int32 track, TimestampTz until, int limit, Job *jobs);
 

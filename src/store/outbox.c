@@ -3,6 +3,7 @@
 
 #include "utils/timestamp.h"
 
+#include "base/uuid.h"
 #include "shmem/wakeup.h"
 #include "store/config.h"
 #include "store/job_fields.h"
@@ -76,9 +77,30 @@ outbox_give_back(const Job *job)
         cursor_add(&note_for(job)->on_commit, &mark);
 }
 
+/* Where this process last put a job. Whoever leases one mostly settles it too. */
+static ItemPointer
+last_place(const pg_uuid_t *job_id)
+{
+    static ItemPointerData places[1 << 14];
+
+    return &places[(job_id->data[UUID_LEN - 2] << 8 | job_id->data[UUID_LEN - 1]) %
+                   lengthof(places)];
+}
+
 Found
 outbox_get(const pg_uuid_t *job_id, Access access, Job *job)
 {
+    ItemPointer place = last_place(job_id);
+
+    if (access == ACCESS_READ && ItemPointerIsValid(place))
+    {
+        ItemPointerData tid = *place;
+
+        ItemPointerSetInvalid(place);
+        if (table_peek_at(&outbox_table, &tid, job) && uuid_same(&job->job_id, job_id))
+            return FOUND_ROW;
+    }
+
     Found found = table_get(&outbox_table, &(Datum){UUIDPGetDatum(job_id)}, access, job);
 
     /* Scans pass over a locked row, so it is ours to point them back at it. */
@@ -165,6 +187,7 @@ outbox_try_save(Job *job)
     job_pack(job);
     if (!table_try_update(&outbox_table, job))
         return passed_over();
+    *last_place(&job->job_id) = job->row.tid;
     outbox_give_back(job);
     return true;
 }

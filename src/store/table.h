@@ -76,6 +76,9 @@ extern Found table_get(Table *table, const Datum *key, Access access, void *row)
 /* By tid, as a scan reported it. FOUND_NOTHING if that version is gone. */
 extern Found table_get_at(Table *table, ItemPointer tid, Access access, void *row);
 
+/* By a tid from an earlier transaction, which may hold another row by now, or none. */
+extern bool table_peek_at(Table *table, ItemPointer tid, void *row);
+
 /* Lock the version that was read, with no waiting. */
 extern Found table_try_lock(Table *table, const RowId *row);
 
@@ -87,6 +90,8 @@ extern void table_insert_many(Table *table, void *rows, int count);
 
 /* False, with nothing written, if the primary key is taken or being taken. It never waits. */
 extern bool table_insert_new(Table *table, void *row);
+
+/* An update must keep the primary key, which is not checked again. */
 
 /* Both wait for no one: false if another transaction has the row, or has changed it. */
 extern bool table_try_update(Table *table, void *row);

@@ -27,10 +27,10 @@ on_relcache_change(Datum unused, Oid relid)
     {
         TableCache *cache = ((Table *) lfirst(cell))->cache;
 
-        if (!OidIsValid(relid) || relid == cache->oid)
+        if (!OidIsValid(relid) || relid == cache->handle.oid)
             cache->valid = false;
         for (int i = 0; cache->valid && i < cache->index_count; i++)
-            cache->valid = cache->indexes[i].oid != relid;
+            cache->valid = cache->indexes[i].handle.oid != relid;
     }
 }
 
@@ -71,12 +71,16 @@ refuse_layout(const char *table, const char *column)
 static void
 map_columns(TableCache *cache, const Table *table, TupleDesc descriptor)
 {
+    if (descriptor->natts > MAX_COLUMNS)
+        elog(ERROR, "table dlq.%s has too many columns", table->name);
     cache->columns = palloc0(descriptor->natts * sizeof(CachedColumn));
     for (int i = 0; i < descriptor->natts; i++)
     {
         Form_pg_attribute column = TupleDescAttr(descriptor, i);
         const Field *field = table->fields;
 
+        if (column->atthasmissing)
+            cache->least_columns = i + 1;
         if (column->attisdropped)
             continue;
         while (field->column != NULL && strcmp(field->column, NameStr(column->attname)) != 0)
@@ -85,14 +89,15 @@ map_columns(TableCache *cache, const Table *table, TupleDesc descriptor)
             continue;
         if (field->column == NULL)
             refuse_layout(table->name, NameStr(column->attname));
-        cache->columns[i] = (CachedColumn){field, !column->attnotnull};
+        cache->columns[i] = (CachedColumn){*field, !column->attnotnull};
+        if (field->kind == FIELD_VERSION)
+            cache->version = field;
     }
 }
 
 static void
 map_primary_key(TableCache *cache, Relation index)
 {
-    cache->primary_key = RelationGetRelid(index);
     cache->key_count = IndexRelationGetNumberOfKeyAttributes(index);
     Assert(cache->key_count <= MAX_KEY_COLUMNS);
     for (int i = 0; i < cache->key_count; i++)
@@ -115,14 +120,17 @@ map_indexes(TableCache *cache, const Table *table, Relation relation)
     {
         Relation index = index_open(lfirst_oid(cell), AccessShareLock);
         IndexInfo *info = BuildIndexInfo(index);
+        CachedIndex *cached = &cache->indexes[cache->index_count++];
 
-        cache->indexes[cache->index_count] = (CachedIndex){
-            lfirst_oid(cell), info, ExecPrepareQual(info->ii_Predicate, cache->estate)};
-        cache->index_count++;
+        *cached = (CachedIndex){
+            {lfirst_oid(cell)}, info, ExecPrepareQual(info->ii_Predicate, cache->estate)};
         if (index->rd_index->indisprimary)
+        {
+            cache->primary_key = &cached->handle;
             map_primary_key(cache, index);
+        }
         if (table->index != NULL && strcmp(table->index, RelationGetRelationName(index)) == 0)
-            cache->scan_index = lfirst_oid(cell);
+            cache->scan_index = &cached->handle;
         index_close(index, AccessShareLock);
     }
     if (table->index == NULL)
@@ -158,7 +166,7 @@ build_cache(Table *table, Relation relation)
     TableCache *cache = palloc0(sizeof(TableCache));
 
     cache->context = context;
-    cache->oid = RelationGetRelid(relation);
+    cache->handle.oid = RelationGetRelid(relation);
     cache->estate = CreateExecutorState();
     cache->slot = MakeSingleTupleTableSlot(CreateTupleDescCopyConstr(RelationGetDescr(relation)),
                                            &TTSOpsVirtual);
@@ -175,11 +183,15 @@ build_cache(Table *table, Relation relation)
 Relation
 table_cache_open(Table *table, LOCKMODE mode)
 {
-    if (table->cache != NULL && table->cache->valid)
+    TableCache *cache = table->cache;
+
+    if (likely(cache != NULL && cache->valid))
     {
-        LockRelationOid(table->cache->oid, mode);
-        if (table->cache->valid)
-            return table_open(table->cache->oid, NoLock);
+        if (likely(handle_is_open(&cache->handle, mode)))
+            return cache->handle.relation;
+        LockRelationOid(cache->handle.oid, mode);
+        if (cache->valid)
+            return handle_adopt(&cache->handle, mode);
     }
 
     Oid oid = lock_relation(table->name, mode);
@@ -189,7 +201,8 @@ table_cache_open(Table *table, LOCKMODE mode)
 
     Relation relation = table_open(oid, NoLock);
     build_cache(table, relation);
-    return relation;
+    table_close(relation, NoLock);
+    return handle_adopt(&table->cache->handle, mode);
 }
 
 bool
@@ -201,6 +214,5 @@ table_installed(void)
 Oid
 table_oid(Table *table)
 {
-    table_close(table_cache_open(table, AccessShareLock), NoLock);
-    return table->cache->oid;
+    return RelationGetRelid(table_cache_open(table, AccessShareLock));
 }

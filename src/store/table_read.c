@@ -3,7 +3,6 @@
 
 #include "access/genam.h"
 #include "access/heapam.h"
-#include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "executor/tuptable.h"
@@ -20,7 +19,6 @@ struct RowScan
     Table *table;
     TableCache *cache;
     Relation relation;
-    Relation index;
     IndexScanDesc by_index;
     TableScanDesc by_block;
     TupleTableSlot *slot;
@@ -40,6 +38,8 @@ scan_open(Table *table, Access access)
 
     scan->table = table;
     scan->relation = table_cache_open(table, AccessShareLock);
+    /* A scan may outlast the handle. */
+    RelationIncrementReferenceCount(scan->relation);
     scan->cache = table->cache;
     scan->slot =
         MakeSingleTupleTableSlot(scan->cache->slot->tts_tupleDescriptor, &TTSOpsBufferHeapTuple);
@@ -55,10 +55,11 @@ scan_open(Table *table, Access access)
 }
 
 static void
-scan_index(RowScan *scan, Oid index, ScanKey keys, int key_count)
+scan_index(RowScan *scan, Handle *handle, ScanKey keys, int key_count)
 {
-    scan->index = index_open(index, AccessShareLock);
-    scan->by_index = compat_index_beginscan(scan->relation, scan->index, scan->snapshot, key_count);
+    Relation index = handle_open(handle, AccessShareLock);
+
+    scan->by_index = compat_index_beginscan(scan->relation, index, scan->snapshot, key_count);
     index_rescan(scan->by_index, keys, key_count, NULL, 0);
 }
 
@@ -109,11 +110,7 @@ table_scan_blocks(Table *table, BlockNumber first, BlockNumber count)
 BlockNumber
 table_block_count(Table *table)
 {
-    Relation relation = table_cache_open(table, AccessShareLock);
-    BlockNumber count = RelationGetNumberOfBlocks(relation);
-
-    table_close(relation, NoLock);
-    return count;
+    return RelationGetNumberOfBlocks(table_cache_open(table, AccessShareLock));
 }
 
 void
@@ -142,15 +139,12 @@ scan_end(RowScan *scan)
 {
     ExecDropSingleTupleTableSlot(scan->slot);
     if (scan->by_index != NULL)
-    {
         index_endscan(scan->by_index);
-        index_close(scan->index, NoLock);
-    }
     if (scan->by_block != NULL)
         table_endscan(scan->by_block);
     if (IsMVCCSnapshot(scan->snapshot))
         UnregisterSnapshot(scan->snapshot);
-    table_close(scan->relation, NoLock);
+    RelationDecrementReferenceCount(scan->relation);
     pfree(scan);
 }
 
@@ -176,12 +170,7 @@ lock_found(Table *table, ItemPointer tid, Access access)
 {
     if (access != ACCESS_LOCK && access != ACCESS_TRY_LOCK)
         return FOUND_ROW;
-
-    Relation relation = table_cache_open(table, RowShareLock);
-    Found found = table_lock_at(relation, tid, access == ACCESS_LOCK);
-
-    table_close(relation, NoLock);
-    return found;
+    return table_lock_at(table_cache_open(table, RowShareLock), tid, access == ACCESS_LOCK);
 }
 
 Found
@@ -213,8 +202,22 @@ fetch(Table *table, ItemPointer tid, Snapshot snapshot, void *row)
         row_from_tuple(table, table->cache, &tuple, row);
     if (visible)
         ReleaseBuffer(buffer);
-    table_close(relation, NoLock);
     return visible;
+}
+
+bool
+table_peek_at(Table *table, ItemPointer tid, void *row)
+{
+    Relation relation = table_cache_open(table, AccessShareLock);
+    TableCache *cache = table->cache;
+
+    /* The table may have been rewritten or truncated, but not while this lock has been held. */
+    if (cache->counted_in != handle_era || ItemPointerGetBlockNumber(tid) >= cache->blocks)
+    {
+        cache->blocks = RelationGetNumberOfBlocks(relation);
+        cache->counted_in = handle_era;
+    }
+    return ItemPointerGetBlockNumber(tid) < cache->blocks && fetch(table, tid, SnapshotSelf, row);
 }
 
 Found

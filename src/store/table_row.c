@@ -8,9 +8,6 @@
 #include "base/uuid.h"
 #include "store/table_cache.h"
 
-/* More columns than any of dlq's tables has. */
-#define MAX_COLUMNS 64
-
 static inline Datum
 string_datum(const char *string)
 {
@@ -43,19 +40,20 @@ field_value(const Field *field, const char *at)
     pg_unreachable();
 }
 
-void
+int
 row_to_slot(const TableCache *cache, const void *row)
 {
     TupleTableSlot *slot = cache->slot;
     int count = slot->tts_tupleDescriptor->natts;
+    int used = cache->least_columns;
 
     ExecClearTuple(slot);
     for (int i = 0; i < count; i++)
     {
-        const Field *field = cache->columns[i].field;
+        const Field *field = &cache->columns[i].field;
 
         slot->tts_isnull[i] = true;
-        if (field == NULL)
+        if (field->column == NULL)
             continue;
 
         const char *at = (const char *) row + field->offset;
@@ -68,16 +66,36 @@ row_to_slot(const TableCache *cache, const void *row)
             elog(ERROR, "dlq has no value for column \"%s\"", field->column);
         slot->tts_values[i] = value;
         slot->tts_isnull[i] = empty && cache->columns[i].nullable;
+        if (!slot->tts_isnull[i])
+            used = Max(used, i + 1);
     }
     ExecStoreVirtualTuple(slot);
+    return used;
+}
+
+/* A tuple may leave out its trailing NULLs, as one from before an ADD COLUMN does. */
+static inline TupleDesc
+prefix_of(TableCache *cache, int count)
+{
+    if (unlikely(cache->prefixes[count] == NULL))
+    {
+        MemoryContext caller = MemoryContextSwitchTo(cache->context);
+        TupleDesc prefix = CreateTemplateTupleDesc(count);
+
+        for (AttrNumber column = 1; column <= count; column++)
+            TupleDescCopyEntry(prefix, column, cache->slot->tts_tupleDescriptor, column);
+        cache->prefixes[count] = prefix;
+        MemoryContextSwitchTo(caller);
+    }
+    return cache->prefixes[count];
 }
 
 HeapTuple
-row_to_tuple(const TableCache *cache, const void *row)
+row_to_tuple(TableCache *cache, const void *row)
 {
-    row_to_slot(cache, row);
-    return heap_form_tuple(cache->slot->tts_tupleDescriptor, cache->slot->tts_values,
-                           cache->slot->tts_isnull);
+    TupleDesc prefix = prefix_of(cache, row_to_slot(cache, row));
+
+    return heap_form_tuple(prefix, cache->slot->tts_values, cache->slot->tts_isnull);
 }
 
 static inline void
@@ -114,27 +132,26 @@ set_field(const Field *field, char *at, Datum value)
 }
 
 void
-row_from_tuple(const Table *table, const TableCache *cache, HeapTuple tuple, void *row)
+row_from_tuple(const Table *table, TableCache *cache, HeapTuple tuple, void *row)
 {
-    TupleDesc descriptor = cache->slot->tts_tupleDescriptor;
+    TupleDesc whole = cache->slot->tts_tupleDescriptor;
+    int stored = HeapTupleHeaderGetNatts(tuple->t_data);
+    TupleDesc descriptor =
+        stored < cache->least_columns ? whole : prefix_of(cache, Min(stored, whole->natts));
     Datum values[MAX_COLUMNS];
     bool nulls[MAX_COLUMNS];
 
-    if (descriptor->natts > MAX_COLUMNS)
-        elog(ERROR, "table dlq.%s has too many columns", table->name);
     /* The fields point into the copy, and outlive the buffer pin. */
     heap_deform_tuple(heap_copytuple(tuple), descriptor, values, nulls);
     memset(row, 0, table->row_size);
     *(RowId *) row = (RowId){.tid = tuple->t_self, .toasted = HeapTupleHasExternal(tuple)};
+    if (cache->version != NULL)
+        *(int64 *) ((char *) row + cache->version->offset) = NO_VERSION;
     for (int i = 0; i < descriptor->natts; i++)
     {
-        const Field *field = cache->columns[i].field;
+        const Field *field = &cache->columns[i].field;
 
-        if (field == NULL)
-            continue;
-        if (!nulls[i])
+        if (!nulls[i] && field->column != NULL)
             set_field(field, (char *) row + field->offset, values[i]);
-        else if (field->kind == FIELD_VERSION)
-            set_field(field, (char *) row + field->offset, Int64GetDatum(NO_VERSION));
     }
 }

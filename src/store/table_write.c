@@ -3,7 +3,6 @@
 
 #include "access/genam.h"
 #include "access/heapam.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/pg_am.h"
@@ -26,8 +25,8 @@ open_to_write(Table *table)
 
 /* Index the row in the cache's slot. False if check is partial and the key may be taken. */
 static bool
-index_row(TableCache *cache, const CachedIndex *cached, Relation relation, Relation *index,
-          ItemPointer tid, IndexUniqueCheck check)
+index_row(TableCache *cache, CachedIndex *cached, Relation relation, ItemPointer tid,
+          IndexUniqueCheck check)
 {
     ExprContext *context = GetPerTupleExprContext(cache->estate);
     Datum values[INDEX_MAX_KEYS];
@@ -36,17 +35,17 @@ index_row(TableCache *cache, const CachedIndex *cached, Relation relation, Relat
     ResetExprContext(context);
     if (!cached->info->ii_ReadyForInserts || !ExecQual(cached->predicate, context))
         return true;
-    if (*index == NULL)
-        *index = index_open(cached->oid, RowExclusiveLock);
+
+    Relation index = handle_open(&cached->handle, RowExclusiveLock);
     FormIndexDatum(cached->info, cache->slot, cache->estate, values, nulls);
 
     /* Other kinds of index keep state in their IndexInfo that must not outlive a statement. */
-    IndexInfo *info = cached->info->ii_Am == BTREE_AM_OID ? cached->info : BuildIndexInfo(*index);
-    bool unique = index_insert(*index, values, nulls, tid, relation,
+    IndexInfo *info = cached->info->ii_Am == BTREE_AM_OID ? cached->info : BuildIndexInfo(index);
+    bool unique = index_insert(index, values, nulls, tid, relation,
                                info->ii_Unique ? check : UNIQUE_CHECK_NO, false, info);
 
     if (info != cached->info)
-        compat_index_insert_cleanup(*index, info);
+        compat_index_insert_cleanup(index, info);
     return unique || !info->ii_Unique || check != UNIQUE_CHECK_PARTIAL;
 }
 
@@ -56,13 +55,7 @@ index_everywhere(TableCache *cache, Relation relation, ItemPointer tid, IndexUni
     bool unique = true;
 
     for (int i = 0; i < cache->index_count; i++)
-    {
-        Relation index = NULL;
-
-        unique &= index_row(cache, &cache->indexes[i], relation, &index, tid, check);
-        if (index != NULL)
-            index_close(index, NoLock);
-    }
+        unique &= index_row(cache, &cache->indexes[i], relation, tid, check);
     return unique;
 }
 
@@ -82,7 +75,6 @@ table_insert(Table *table, void *row)
     heap_insert(relation, tuple, GetCurrentCommandId(true), 0, NULL);
     index_everywhere(table->cache, relation, &tuple->t_self, UNIQUE_CHECK_YES);
     note_written(row, tuple);
-    table_close(relation, NoLock);
 }
 
 void
@@ -91,7 +83,6 @@ table_insert_many(Table *table, void *rows, int count)
     Relation relation = open_to_write(table);
     TableCache *cache = table->cache;
     TupleTableSlot **slots = palloc(count * sizeof(TupleTableSlot *));
-    Relation *indexes = palloc0(cache->index_count * sizeof(Relation));
 
     for (int i = 0; i < count; i++)
     {
@@ -107,14 +98,8 @@ table_insert_many(Table *table, void *rows, int count)
         row->tid = slots[i]->tts_tid;
         ExecDropSingleTupleTableSlot(slots[i]);
         row_to_slot(cache, row);
-        for (int j = 0; j < cache->index_count; j++)
-            index_row(cache, &cache->indexes[j], relation, &indexes[j], &row->tid,
-                      UNIQUE_CHECK_YES);
+        index_everywhere(cache, relation, &row->tid, UNIQUE_CHECK_YES);
     }
-    for (int j = 0; j < cache->index_count; j++)
-        if (indexes[j] != NULL)
-            index_close(indexes[j], NoLock);
-    table_close(relation, NoLock);
 }
 
 /* As INSERT ... ON CONFLICT does it: the loser takes its row back, with no subtransaction. */
@@ -136,7 +121,6 @@ table_insert_new(Table *table, void *row)
         heap_abort_speculative(relation, &tuple->t_self);
     SpeculativeInsertionLockRelease(xid);
     note_written(row, tuple);
-    table_close(relation, NoLock);
     return inserted;
 }
 
@@ -180,7 +164,7 @@ replace(Table *table, Relation relation, ItemPointerData tid, void *row, bool wa
     if (result != TM_Ok)
         return result;
     if (!HeapTupleIsHeapOnly(tuple))
-        index_everywhere(cache, relation, &tuple->t_self, UNIQUE_CHECK_YES);
+        index_everywhere(cache, relation, &tuple->t_self, UNIQUE_CHECK_NO);
     note_written(row, tuple);
     return TM_Ok;
 }
@@ -194,7 +178,6 @@ try_replace(Table *table, ItemPointerData tid, void *row)
     /* The heap reports this transaction's own lock as being in the way, too. */
     if (result == TM_BeingModified && table_lock_at(relation, &tid, false) == FOUND_ROW)
         result = replace(table, relation, tid, row, true);
-    table_close(relation, NoLock);
     return result == TM_Ok;
 }
 
@@ -206,7 +189,6 @@ replace_own(Table *table, ItemPointerData tid, void *row)
     if (replace(table, relation, tid, row, true) != TM_Ok)
         refuse(ERRCODE_T_R_SERIALIZATION_FAILURE, "Try again.",
                "a row of dlq.%s changed while it was being worked on", table->name);
-    table_close(relation, NoLock);
 }
 
 bool

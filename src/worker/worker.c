@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "base/memory.h"
 #include "call/watchdog.h"
 #include "shmem/status.h"
 #include "store/table.h"
@@ -48,6 +49,7 @@ worker_start(int slot)
     memcpy(&serial, MyBgworkerEntry->bgw_extra, sizeof(serial));
     if (!registry_attach(slot, serial, &self))
         proc_exit(0);
+    memory_expect_batches();
     pqsignal(SIGHUP, SignalHandlerForConfigReload);
     pqsignal(SIGTERM, die);
     BackgroundWorkerUnblockSignals();

@@ -1,4 +1,5 @@
--- Autovacuum's default waits until a fifth of a table is dead, and then works slowly.
+-- How the tables are stored. Autovacuum's default waits until a fifth of a table is dead, and
+-- then works slowly.
 
 -- Every row here dies soon. Vacuum early and at full speed, so that the space is used again.
 -- Truncating would take a lock that holds up enqueues, and the pages would be needed again anyway.
@@ -26,3 +27,14 @@ ALTER TABLE dlq.quarantine SET (
 
 -- Updated in place again and again. Spare room keeps each new version on its page.
 ALTER TABLE dlq.lane_version SET (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.05);
+
+-- pglz would take most of the time of a job with a large payload. lz4 is a build option.
+DO $$
+BEGIN
+    IF (SELECT 'lz4' = ANY (enumvals) FROM pg_catalog.pg_settings
+        WHERE name = 'default_toast_compression') THEN
+        ALTER TABLE dlq.outbox ALTER payload SET COMPRESSION lz4, ALTER progress SET COMPRESSION lz4;
+        ALTER TABLE dlq.completed ALTER payload SET COMPRESSION lz4, ALTER progress SET COMPRESSION lz4;
+        ALTER TABLE dlq.quarantine ALTER payload SET COMPRESSION lz4, ALTER progress SET COMPRESSION lz4;
+    END IF;
+END $$;
