@@ -69,10 +69,10 @@ erase_subject(const char *subject, const char *reason)
     MemoryContextSwitchTo(caller);
     MemoryContextDelete(scratch);
     if (similar != NULL)
-        ereport(WARNING,
-                errmsg("jobs whose subject differs only in letter case or spaces were not erased"),
-                errhint("One is %s. If they are the same person's, erase that spelling too.",
-                        similar));
+        ereport(
+            WARNING,
+            errmsg("jobs whose subject differs only in letter case or spaces were not erased"),
+            errhint("One is %s. If they are the same person's, erase that spelling too.", similar));
     return erased;
 }
 

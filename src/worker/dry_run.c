@@ -53,7 +53,8 @@ report_failure(Rehearsal *rehearsal, const Intent *intent, const Failure *failur
     rehearsal->stopped = intent->step;
     if (failure->code != NULL &&
         strcmp(failure->code, unpack_sql_state(ERRCODE_DLQ_NOT_IN_DRY_RUN)) == 0)
-        return report(DRY_UNKNOWN, "not tried to its end: it calls setval(), which no rollback takes back");
+        return report(DRY_UNKNOWN,
+                      "not tried to its end: it calls setval(), which no rollback takes back");
     if (failure->error_class == CLASS_CONTENTION)
         return report(DRY_UNKNOWN, psprintf("could not be tried just now (%s)", error));
     if (failure->error_class != CLASS_CRASH && may_need_awaited(rehearsal, intent->step))

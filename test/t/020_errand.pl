@@ -42,8 +42,11 @@ subtest 'one worker, connected as the owner, serves a transaction' => sub {
 
 subtest 'a handler that misbehaves' => sub {
     invoice_does('PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(60)');
-    like($node->sql("BEGIN; $DRY_RUN; $DRY_RUN"),
-        qr/\A(?:fail\|crash: the worker died.*\n?){2}\z/, 'kills only its worker');
+    like(
+        $node->sql("BEGIN; $DRY_RUN; $DRY_RUN"),
+        qr/\A(?:fail\|crash: the worker died.*\n?){2}\z/,
+        'kills only its worker'
+    );
 
     $node->sql(q{SELECT dlq_define_step('orders', 'invoice', timeout => '100ms')});
     invoice_does('PERFORM pg_sleep(60)');
@@ -70,20 +73,27 @@ subtest 'cancelling, and running out of slots' => sub {
 
 subtest 'an owner who cannot connect' => sub {
     $node->sql('REVOKE CONNECT ON DATABASE postgres FROM PUBLIC');
-    like($node->try_sql($DRY_RUN)->{err}, qr/55000.*owner, shop.*permission denied.*GRANT CONNECT/s,
-        'is named, with the reason');
+    like(
+        $node->try_sql($DRY_RUN)->{err},
+        qr/55000.*owner, shop.*permission denied.*GRANT CONNECT/s,
+        'is named, with the reason'
+    );
     $node->sql('GRANT CONNECT ON DATABASE postgres TO PUBLIC');
 };
 
 subtest 'an HTTP probe' => sub {
     my $pay = Dlq::PaymentService->start;
     my $url = $pay->url('/charges?key={effect_key}');
-    $node->sql("SELECT dlq_define_step('orders', 'capture', probe_url => '$url', probe_delay => '0')");
+    $node->sql(
+        "SELECT dlq_define_step('orders', 'capture', probe_url => '$url', probe_delay => '0')");
     my $effects = "SELECT effects('$lost')";
 
     $pay->rules({ fault => 'error' });
-    like($node->sql("SELECT evidence FROM dlq_reconcile('$lost')"),
-        qr/"error": "downstream/, 'that fails says why');
+    like(
+        $node->sql("SELECT evidence FROM dlq_reconcile('$lost')"),
+        qr/"error": "downstream/,
+        'that fails says why'
+    );
     is($node->sql($effects), 'capture unknown, reserve done', 'and settles nothing');
 
     # The late answer, "no record", must not overrule what a person said meanwhile.
@@ -97,12 +107,16 @@ subtest 'an HTTP probe' => sub {
     is($pay->stats->{requests}, $asked + 1,  'and is asked again if that has changed');
     is($node->sql($effects),    'capture done, reserve done', 'the ruling stands');
 
-    $node->sql(q{SELECT count(place(n, 'refused')) FROM generate_series(3, 8) n;
+    $node->sql(
+        q{SELECT count(place(n, 'refused')) FROM generate_series(3, 8) n;
         SELECT dlq_set_effect(job_id, 'capture', 'done', 'x') FROM dlq.dead_letters WHERE step = 'capture';
-        SELECT dlq_define_step('orders', 'capture', timeout => '100ms')});
+        SELECT dlq_define_step('orders', 'capture', timeout => '100ms')}
+    );
     $pay->rules({ fault => 'stall' });
-    is($node->sql(q{SELECT count(*) FROM dlq_reconcile() WHERE evidence::text LIKE '%not asked%'}),
-        4, 'that keeps stalling is left alone');
+    is(
+        $node->sql(q{SELECT count(*) FROM dlq_reconcile() WHERE evidence::text LIKE '%not asked%'}),
+        4, 'that keeps stalling is left alone'
+    );
 };
 
 done_testing();

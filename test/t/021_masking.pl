@@ -54,7 +54,7 @@ $node->sql(<<~"SQL");
     SELECT dlq_fail(lease, 'format', 'bad ' || payload::text, detail => payload ->> 'surname')
     FROM dlq_claim('pull');
     SQL
-$node->poll_until('SELECT count(*) FROM dlq.dead_letters', 5);
+$node->poll_until('SELECT count(*) FROM dlq.dead_letters',                 5);
 $node->poll_until(q{SELECT count(*) FROM dlq.jobs WHERE queue = 'alerts'}, 5);
 
 my %seen;
@@ -74,15 +74,16 @@ my $lease = $node->sql(<<~"SQL") =~ s/.*\n//sr;
     SELECT lease FROM dlq_claim('pull'), dlq_complete(lease, $payload);
     SQL
 my %refused = (
-    "dlq_correct(job_id, ' ', $payload) FROM dlq.cases"     => '22023',
-    "dlq_enqueue('pull', '1', 'welcome:$secret{to}')"       => 'DQ409',
-    "dlq_enqueue('nowhere', $payload)"                      => '42704',
-    "dlq_enqueue_batch('pull', $payload)"                   => '22023',
-    "dlq_once('scope', '$secret{to}', '1')"                 => 'DQ409',
-    "dlq_fail('$lease', 'bug', '$reason')"                  => 'DQ410',
+    "dlq_correct(job_id, ' ', $payload) FROM dlq.cases"      => '22023',
+    "dlq_enqueue('pull', '1', 'welcome:$secret{to}')"        => 'DQ409',
+    "dlq_enqueue('nowhere', $payload)"                       => '42704',
+    "dlq_enqueue_batch('pull', $payload)"                    => '22023',
+    "dlq_once('scope', '$secret{to}', '1')"                  => 'DQ409',
+    "dlq_fail('$lease', 'bug', '$reason')"                   => 'DQ410',
     "dlq_schedule('nightly', 'sometimes', 'pull', $payload)" => '22023',
 );
-is($node->try_sql("SELECT $_")->{sqlstate}, $refused{$_}, s/[(].*/ is refused/sr) for sort keys %refused;
+is($node->try_sql("SELECT $_")->{sqlstate}, $refused{$_}, s/[(].*/ is refused/sr)
+  for sort keys %refused;
 
 my $why  = "for $secret{to}, $secret{note}, $secret{number}";
 my $plan = $node->sql("SELECT replay_id FROM dlq_replay(queue => 'pull', reason => '$why')");
@@ -98,7 +99,8 @@ $node->sql(<<~"SQL");
     FROM dlq.dead_letters WHERE queue = 'http';
     SQL
 
-$seen{"view $_"} = $node->sql("TABLE dlq.$_") for split /\n/,
+$seen{"view $_"} = $node->sql("TABLE dlq.$_")
+  for split /\n/,
   $node->sql(q{SELECT viewname FROM pg_views WHERE schemaname = 'dlq'});
 $seen{'the alert jobs'} = $node->sql(q{SELECT payload FROM dlq_claim('alerts', 100)});
 $seen{'the channel'}    = $listener->sql('SELECT');
@@ -109,8 +111,9 @@ $seen{'the log'}        = $node->log_text;
 like($seen{$_}, qr/\[masked\]/, "$_ had something to hide")
   for 'dlq_dry_run(job_id)', 'dlq_reconcile(job_id)', 'dlq_inspect(job_id)',
   map { "view $_" } qw(dead_letters cases attempts effects corrections audit_log);
-like($seen{$_}, qr/cannot take/, "$_ told of the failure") for 'the alert jobs', 'the channel', 'the log';
-like($seen{'the log'}, qr/WARNING: +odd: .*masked/, q{a handler's warning is logged});
+like($seen{$_}, qr/cannot take/, "$_ told of the failure")
+  for 'the alert jobs', 'the channel', 'the log';
+like($seen{'the log'}, qr/WARNING: +odd: .*masked/,     q{a handler's warning is logged});
 like($seen{'the log'}, qr/CONTEXT: .*pg_sleep.*masked/, 'and so is where a worker died');
 unlike($seen{$_}, qr/$leak/, "no leak in $_") for sort keys %seen;
 

@@ -28,9 +28,12 @@ sub count ($rows) { return $node->sql("SELECT count(*) FROM $rows") }
 my @calls = (
     [q{dlq_inspect(job_id)}],
     [q{dlq_mark_fixed(signature, 'deployed')}],
-    [q{dlq_hold(job_id, 'wait')},    q{dlq.dead_letters WHERE state = 'held'}],
-    [q{dlq_release(job_id, 'go')},   q{dlq.dead_letters WHERE state = 'open'}],
-    [q{dlq_correct(job_id, 'mend', '{"ok": 1}')}, q{dlq.cases WHERE payload ? 'ok' AND closed_at IS NULL}],
+    [q{dlq_hold(job_id, 'wait')},  q{dlq.dead_letters WHERE state = 'held'}],
+    [q{dlq_release(job_id, 'go')}, q{dlq.dead_letters WHERE state = 'open'}],
+    [
+        q{dlq_correct(job_id, 'mend', '{"ok": 1}')},
+        q{dlq.cases WHERE payload ? 'ok' AND closed_at IS NULL}
+    ],
     [q{dlq_dry_run(job_id)},   q{dlq.dead_letters, dlq_dry_run(job_id) WHERE action = 'run'}],
     [q{dlq_reconcile(job_id)}, q{dlq_reconcile() WHERE verdict = 'incomplete'}],
     [q{dlq_reissue(job_id, 'anew', '{"ok": 1}', key || 'b') WHERE key::integer % 3 = 0}],
@@ -42,7 +45,8 @@ my @calls = (
 my %pages;
 for my $cases ($FEW, $MANY)
 {
-    $node->sql("SELECT dlq_enqueue('q', '{}', n::text) FROM generate_series($cases + 1, 2 * $cases) n");
+    $node->sql(
+        "SELECT dlq_enqueue('q', '{}', n::text) FROM generate_series($cases + 1, 2 * $cases) n");
     $node->poll_until('SELECT count(*) FROM dlq.dead_letters', $cases);
     for (@calls)
     {
@@ -56,13 +60,15 @@ for my $cases ($FEW, $MANY)
 cmp_ok($pages{$_}{$MANY}, '<', 2 * $pages{$_}{$FEW}, "$_ is linear") for sort keys %pages;
 
 my $all = $FEW + $MANY;
-$node->poll_until(q{SELECT count(*) FROM dlq.jobs WHERE state = 'done' AND key LIKE '%b'}, $all / 3);
+$node->poll_until(q{SELECT count(*) FROM dlq.jobs WHERE state = 'done' AND key LIKE '%b'},
+    $all / 3);
 is(
     $node->sql('SELECT verdict, erased, count(*) FROM dlq.cases GROUP BY 1, 2 ORDER BY 1, 2'),
     join("\n", map { "$_|" . $all / 3 } 'no_effect|f', 'resolved|f', 'resolved|t'),
     'they were closed in three ways'
 );
-is(count('dlq.audit_log WHERE job_id IS NOT NULL'), 4 * $all, 'with one audit row for each decision');
+is(count('dlq.audit_log WHERE job_id IS NOT NULL'),
+    4 * $all, 'with one audit row for each decision');
 is(count(q{dlq.audit_log WHERE action = 'mark_fixed'}), 2, 'and for each fix');
 
 subtest 'a reissue with second_approver' => sub {
@@ -80,14 +86,15 @@ subtest 'a reissue with second_approver' => sub {
 
     is($node->try_sql($reissue, user => 'bob')->{sqlstate}, '42501', 'an approver cannot ask');
     like($node->try_sql($reissue, user => 'ann')->{err}, qr/not reissued yet/, 'asking warns');
-    is($node->sql($reissue,                 user => 'ann'), 'f', 'asking twice is not enough');
+    is($node->sql($reissue, user => 'ann'), 'f', 'asking twice is not enough');
     isnt($node->try_sql("SET ROLE bob; $reissue", user => 'ann')->{out}, 't', 'nor is SET ROLE');
     is($node->try_sql($reissue, user => 'cy')->{sqlstate},  '42501', 'seconding needs the power');
     is($node->try_sql($reissue, user => 'dee')->{sqlstate}, '42501', 'and a role that kept out');
-    is($node->try_sql($reissue =~ s/: 1/: 2/r, user => 'bob')->{sqlstate}, '42501', 'and the same payload');
-    is(count('dlq.dead_letters'),           1,   'until then the case is open');
-    is($node->sql($reissue, user => 'bob'), 't', 'a second login role makes it happen');
-    is($node->sql(<<~"SQL"), 'bob|ann', 'and both are on record');
+    is($node->try_sql($reissue =~ s/: 1/: 2/r, user => 'bob')->{sqlstate},
+        '42501', 'and the same payload');
+    is(count('dlq.dead_letters'),           1,         'until then the case is open');
+    is($node->sql($reissue, user => 'bob'), 't',       'a second login role makes it happen');
+    is($node->sql(<<~"SQL"),                'bob|ann', 'and both are on record');
         SELECT actor, detail ->> 'requested_by' FROM dlq.audit_log WHERE job_id = '$job' AND action = 'reissue'
         SQL
 };
