@@ -2,6 +2,8 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "libpq/libpq.h"
+#include "miscadmin.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -96,6 +98,17 @@ next_due(const Pull *pull, const Queue *queue)
     return tracks_are_swept() ? earliest : DT_NOBEGIN;
 }
 
+/* A job leased to a worker that died while it waited would end as an unknown effect. */
+static void
+exit_if_client_is_gone(void)
+{
+    if (MyProcPort == NULL || pq_check_connection())
+        return;
+    ClientConnectionLost = true;
+    InterruptPending = true;
+    CHECK_FOR_INTERRUPTS();
+}
+
 int
 pull_claim(const Pull *pull)
 {
@@ -121,6 +134,7 @@ pull_claim(const Pull *pull)
         TimestampTz due = next_due(pull, queue);
         tracks_sleep(queue->id,
                      due <= now ? 0 : TimestampDifferenceMilliseconds(now, Min(due, deadline)));
+        exit_if_client_is_gone();
         AcceptInvalidationMessages();
     }
     return 0;

@@ -17,9 +17,9 @@ sub define ($queue, $options = q{})
     return $node->sql("SELECT dlq_define_queue('$queue', backoff => '10ms' $options)");
 }
 
-sub enqueue ($queue) { return $node->sql("SELECT dlq_enqueue('$queue', '{\"amount\": 100}')") }
-sub state_of ($job)  { return "SELECT state FROM dlq.jobs WHERE job_id = '$job'" }
-sub effect_of ($job) { return $node->sql("SELECT state FROM dlq.effects WHERE job_id = '$job'") }
+sub enqueue   ($queue) { return $node->sql("SELECT dlq_enqueue('$queue', '{\"amount\": 100}')") }
+sub state_of  ($job)   { return "SELECT state FROM dlq.jobs WHERE job_id = '$job'" }
+sub effect_of ($job)   { return $node->sql("SELECT state FROM dlq.effects WHERE job_id = '$job'") }
 
 # A session that is asleep in dlq_claim.
 sub waiting_for ($queue, $column = 'job_id')
@@ -47,7 +47,8 @@ subtest 'wait' => sub {
     ok(woken('mail', sub { enqueue('mail') }), 'ends with an enqueue');
     ok(
         woken(
-            'mail', sub { $node->sql(q{SELECT dlq_enqueue('mail', '1', run_at => now() + '300ms')}) }
+            'mail',
+            sub { $node->sql(q{SELECT dlq_enqueue('mail', '1', run_at => now() + '300ms')}) }
         ),
         'or when a delayed job is due'
     );
@@ -75,8 +76,10 @@ subtest 'wait' => sub {
         SELECT dlq_define_queue('two', handler => 'render'), dlq_define_step('two', 'send');
         SQL
     ok(woken('two', sub { enqueue('two') }), 'or an earlier step ends');
-    ok(woken('mail', sub { $node->sql(q{SELECT dlq_enqueue('mail', '1', ordering_key => 'k')}) }),
-        "or an ordering key's turn comes");
+    ok(
+        woken('mail', sub { $node->sql(q{SELECT dlq_enqueue('mail', '1', ordering_key => 'k')}) }),
+        "or an ordering key's turn comes"
+    );
 
     my @sessions = map { waiting_for('mail') } 1, 2;
     my @jobs     = split /\n/, $node->sql(q{SELECT dlq_enqueue_batch('mail', '[1, 2]')});
@@ -125,6 +128,15 @@ subtest 'a lease that runs out' => sub {
     like($node->log_text($offset), qr/possible duplicate effect: job $job/, 'and logged');
     is($node->sql("SELECT result FROM dlq.effects WHERE job_id = '$job'"),
         '"new"', 'the newer outcome stands');
+};
+
+subtest 'a worker that dies while it waits' => sub {
+    define('orphan');
+    my $worker = waiting_for('orphan');
+    $worker->quit;
+    my $job = enqueue('orphan');
+    $node->poll_until('SELECT count(*) FROM pg_stat_activity WHERE pid = ' . $worker->pid, 0);
+    is($node->sql(q{SELECT job_id, attempt FROM dlq_claim('orphan')}), "$job|1", 'takes no job');
 };
 
 subtest 'through PgBouncer in transaction mode' => sub {
@@ -183,8 +195,7 @@ subtest 'workers that vanish and fail repeat nothing' => sub {
     is($node->sql(q{SELECT state, count(*) FROM dlq.jobs WHERE queue = 'busy' GROUP BY 1}),
         "done|$jobs", 'every job is done');
     is($node->sql('SELECT count(*), count(DISTINCT n) FROM sent'), "$jobs|$jobs", 'and sent once');
-    is(
-        $node->sql(<<~'SQL'), 'crash quota timeout', 'through every kind of trouble');
+    is($node->sql(<<~'SQL'), 'crash quota timeout', 'through every kind of trouble');
         SELECT string_agg(DISTINCT error_class, ' ') FROM dlq.attempts WHERE queue = 'busy'
         SQL
 };

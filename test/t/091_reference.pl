@@ -17,8 +17,8 @@ is_deeply(
     'docs/reference.md is what "make reference" writes'
 );
 
-my %is_function = map { $_ => 1 } split /\n/, $node->sql('SELECT proname FROM pg_proc');
-my @unknown = grep { !$is_function{$_} } map { slurp($_) =~ /`(dlq_\w+)\(/g } @pages;
+my %is_function = map  { $_ => 1 } split /\n/, $node->sql('SELECT proname FROM pg_proc');
+my @unknown     = grep { !$is_function{$_} } map { slurp($_) =~ /`(dlq_\w+)\(/g } @pages;
 is("@unknown", q{}, 'each function that a page calls exists');
 
 sub has_heading ($path, $anchor)

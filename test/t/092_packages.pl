@@ -19,7 +19,10 @@ my $bindir    = run_ok([$ENV{PG_CONFIG}, '--bindir']);
 local @ENV{qw(COPT GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM)} = ('-O0 -g0', '/dev/null', '/dev/null');
 delete local @ENV{qw(GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE)};
 
-sub make ($dir, @arguments) { return run_ok(['make', '-j2', @arguments], dir => $dir, timeout => 300) }
+sub make ($dir, @arguments)
+{
+    return run_ok(['make', '-j2', @arguments], dir => $dir, timeout => 300);
+}
 
 sub uninstall ()
 {
@@ -36,8 +39,11 @@ sub follow_readme ($name, $readme)
         qr/^\Q$stage/, "$name: the server is the new copy");
 
     my ($preload) = slurp($readme) =~ /psql -c "(ALTER SYSTEM [^"]+)"/;
-    like($node->try_sql('CREATE EXTENSION dlq')->{err},
-        qr/HINT: .*\Q$preload/, "$name: a reader who skips a command is told it");
+    like(
+        $node->try_sql('CREATE EXTENSION dlq')->{err},
+        qr/HINT: .*\Q$preload/,
+        "$name: a reader who skips a command is told it"
+    );
     $node->sql($preload);
     $node->restart;
     ok(run_page($readme, node => $node), "$name: the example runs");
@@ -76,15 +82,21 @@ if (my ($major) = $bindir =~ m{^/usr/lib/postgresql/(\d+)/bin$})
 {
     make($archive, 'deb');
     my ($deb) = glob "$archive/postgresql-$major-dlq_$version-1_*.deb";
-    like(run_ok([qw(dpkg-deb --field), $deb, 'Depends']),
-        qr/^postgresql-$major, .*libcurl/, 'the package needs its server and libcurl');
+    like(
+        run_ok([qw(dpkg-deb --field), $deb, 'Depends']),
+        qr/^postgresql-$major, .*libcurl/,
+        'the package needs its server and libcurl'
+    );
     run_ok([qw(dpkg-deb --extract), $deb, $stage]);
     follow_readme('deb', "$stage/usr/share/doc/postgresql-$major-dlq/README.md");
 }
 else
 {
-    like(capture([qw(make deb)], dir => $archive)->{err},
-        qr/needs a PostgreSQL from Debian packages/, 'make deb refuses another server');
+    like(
+        capture([qw(make deb)], dir => $archive)->{err},
+        qr/needs a PostgreSQL from Debian packages/,
+        'make deb refuses another server'
+    );
 }
 is(run_ok([qw(git status --porcelain)], dir => $clone), q{}, 'git ignores what make leaves');
 

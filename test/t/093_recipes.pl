@@ -19,17 +19,15 @@ sub posts ($path)
     return grep { $_->{method} eq 'POST' && $_->{target} eq $path } $mock->requests;
 }
 
-is_deeply(
-    [map { "$_->{id} $_->{amount} $_->{customer}" } $mock->ledger('charges')],
-    ['ch_1 2500 cus_7'],
-    'one charge, and none from the test that rolled back'
-);
+is_deeply([map { "$_->{id} $_->{amount} $_->{customer}" } $mock->ledger('charges')],
+    ['ch_1 2500 cus_7'], 'one charge, and none from the test that rolled back');
 is_deeply([map { $_->{charge} } $mock->ledger('refunds')], ['ch_1'], 'it is refunded once');
 is((posts('/v1/refunds'))[0]{headers}{authorization}, 'Bearer sk_test_123', 'with the API key');
 
 my $job = $node->sql(q{SELECT dlq_enqueue('orders', '{"amount": 5, "customer": "cus_8"}')});
 $node->poll_until("SELECT state FROM dlq.jobs WHERE job_id = '$job'", 'done');
-is($node->sql("SELECT verdict FROM dlq_reconcile('$job')"), 'converged', 'the probe finds a charge');
+is($node->sql("SELECT verdict FROM dlq_reconcile('$job')"), 'converged',
+    'the probe finds a charge');
 
 my ($secret) = slurp($page) =~ /'(whsec_\S+)'/;
 my @hooks = map { +{ %{$_}, secret => $secret } } posts('/hooks');

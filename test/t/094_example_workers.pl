@@ -36,8 +36,10 @@ sub stall ($text)
 
 sub test_outcomes ()
 {
-    $node->sql(q{SELECT dlq_enqueue('mail', json_build_object('n', n)::jsonb)
-                 FROM generate_series(1, 19) n});
+    $node->sql(
+        q{SELECT dlq_enqueue('mail', json_build_object('n', n)::jsonb)
+                 FROM generate_series(1, 19) n}
+    );
     $node->poll_until(q{SELECT count(*) FROM dlq.effects WHERE result = '{"status": 200}'}, 20);
     my %keys = map { $_->{key} => 1 } my @sent = $mail->ledger('mail');
     is(@sent . q{ } . keys %keys, '20 20', 'two workers send each job once, under its own key');
@@ -48,15 +50,18 @@ sub test_outcomes ()
         { containing => 'lost',    fault  => 'lost_reply' },
     );
     my %job = map { $_ => enqueue($_) } qw(busy refused lost);
-    $node->poll_until(state_of($job{busy}), 'done');
+    $node->poll_until(state_of($job{busy}),                    'done');
     $node->poll_until('SELECT count(*) FROM dlq.dead_letters', 2);
     is(
-        $node->sql('SELECT error_class, state FROM dlq.attempts JOIN dlq.effects USING (job_id)
-                    ORDER BY 1'),
+        $node->sql(
+            'SELECT error_class, state FROM dlq.attempts JOIN dlq.effects USING (job_id)
+                    ORDER BY 1'
+        ),
         "format|absent\nquota|done\ntransport|unknown",
         'failures get their class and effect'
     );
-    is(join(q{ }, map { requests($_) } qw(busy refused lost)), '2 1 1', 'only a safe one is retried');
+    is(join(q{ }, map { requests($_) } qw(busy refused lost)),
+        '2 1 1', 'only a safe one is retried');
     return;
 }
 

@@ -45,8 +45,10 @@ sub failover ()
         )
     } 1 .. 3;
     wait_until('two calls', sub { $mail->stats->{held} == 2 });
-    $db1->poll_until(q{SELECT count(*) FROM pg_stat_activity
-                       WHERE usename = 'mailer' AND wait_event_type = 'Extension'}, 1);
+    $db1->poll_until(
+        q{SELECT count(*) FROM pg_stat_activity
+                       WHERE usename = 'mailer' AND wait_event_type = 'Extension'}, 1
+    );
     is($mail->stats->{requests}, 2, 'the third worker waits for the limit of two');
     $db2->poll_until(q{SELECT count(DISTINCT worker) FROM dlq.jobs WHERE state = 'running'}, 2);
     $db1->kill9;
@@ -58,8 +60,11 @@ sub failover ()
 sub promoted ()
 {
     $db2->poll_until(q{SELECT count(*) FROM dlq.jobs WHERE state <> 'done'}, 0);
-    is_deeply([sort { $a <=> $b } map { $_->{n} } $mail->ledger('mail')],
-        [1 .. 10], 'each mail is sent once through the failover');
+    is_deeply(
+        [sort { $a <=> $b } map { $_->{n} } $mail->ledger('mail')],
+        [1 .. 10],
+        'each mail is sent once through the failover'
+    );
     $_->signal('KILL') && $_->status for @workers;
     return;
 }
@@ -86,8 +91,11 @@ sub committed ()
 {
     $shards[0]->sql(block('COMMIT PREPARED'));
     $_->poll_until('SELECT count(*) FROM statements', 2) for @shards;
-    is(on_shards('SELECT amount, balance FROM statements JOIN accounts ON id = account'),
-        '-30|70 30|130', 'it runs after COMMIT PREPARED, also across a crash');
+    is(
+        on_shards('SELECT amount, balance FROM statements JOIN accounts ON id = account'),
+        '-30|70 30|130',
+        'it runs after COMMIT PREPARED, also across a crash'
+    );
     return;
 }
 

@@ -5,7 +5,7 @@ use v5.36;
 
 use File::Spec;
 use File::Temp ();
-use POSIX qw(WNOHANG);
+use POSIX      qw(WNOHANG);
 
 use Dlq::Util qw(slurp spawn wait_until);
 

@@ -11,7 +11,8 @@ sub start ($class, $node, @users)
     my ($dir, $port) = ($node->dir, $node->port);
     my $self = bless { node => $node, port => $port + 1, owner => $$ }, $class;
 
-    give_to_server(write_file("$dir/users.txt", join q{}, map { qq{"$_" ""\n} } 'postgres', @users));
+    give_to_server(
+        write_file("$dir/users.txt", join q{}, map { qq{"$_" ""\n} } 'postgres', @users));
     give_to_server(write_file("$dir/pgbouncer.ini", <<~"INI"));
         [databases]
         postgres = host=$dir port=$port

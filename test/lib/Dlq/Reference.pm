@@ -118,7 +118,7 @@ sub reference ($node)
     my @types     = grep { $_->{kind} eq 'c' } @relations;
     return join "\n", $HEAD,
       "## Functions\n", _index(@functions), (map { _function($_) } @functions),
-      "## Views\n", _index(@views), (map { _relation($_) } @views),
+      "## Views\n",     _index(@views), (map { _relation($_) } @views),
       "## Types\n", (map { _relation($_) } @types),
       "## Settings\n", join q{}, "| Setting | Default | Changed by | |\n|---|---|---|---|\n",
       map { _setting($_) } _rows($node, $SETTINGS);
