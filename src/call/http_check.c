@@ -8,6 +8,8 @@
 #include "policy/form.h"
 #include "policy/template.h"
 
+#define MAX_ORIGIN_BYTES 512
+
 #define URL_HINT "Write a URL such as 'https://api.example.com/orders/{$.id}'."
 #define HEADERS_HINT "Write headers => '{\"Authorization\": \"Bearer {secret.api_key}\"}'."
 #define TOKEN_CHARACTERS                                                                           \
@@ -76,7 +78,12 @@ http_url_rest(const char *url_template)
 static char *
 normal_origin(const char *origin)
 {
-    char normal[512];
+    static char latest[MAX_ORIGIN_BYTES]; /* calls come in runs for one destination */
+    static char normal[MAX_ORIGIN_BYTES];
+
+    if (strcmp(origin, latest) == 0)
+        return asc_tolower(normal, strlen(normal));
+
     char *parts[3] = {0};
     CURLU *url = curl_url();
     bool valid = url != NULL && curl_url_set(url, CURLUPART_URL, origin, 0) == CURLUE_OK &&
@@ -89,6 +96,7 @@ normal_origin(const char *origin)
     for (size_t i = 0; i < lengthof(parts); i++)
         curl_free(parts[i]);
     curl_url_cleanup(url);
+    strlcpy(latest, valid && strlen(origin) < sizeof(latest) ? origin : "", sizeof(latest));
     return valid ? asc_tolower(normal, strlen(normal)) : NULL;
 }
 

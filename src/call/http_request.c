@@ -14,6 +14,9 @@
 /* A secret that a request does not use is looked for in the reply only if it is this long. */
 #define DISTINCT_SECRET_BYTES 8
 
+/* No version of libcurl asks before it sends a body of this size. */
+#define SMALL_REQUEST_BYTES 1024
+
 #define TRACEPARENT_SHAPE "xx-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx-xxxxxxxxxxxxxxxx-xx"
 
 typedef struct Draft
@@ -87,12 +90,13 @@ use_secret(const char *name, void *arg)
 }
 
 static void
-add_line(Draft *draft, const char *line)
+add_line(Draft *draft, const char *name, const char *separator, const char *value)
 {
-    size_t size = strlen(line) + 1;
+    size_t size = strlen(name) + strlen(separator) + strlen(value) + 1;
     struct curl_slist *node = MemoryContextAlloc(draft->call->memory, sizeof(*node) + size);
 
-    *node = (struct curl_slist){.data = memcpy(node + 1, line, size)};
+    *node = (struct curl_slist){.data = (char *) (node + 1)};
+    stpcpy(stpcpy(stpcpy(node->data, name), separator), value);
     *draft->header_end = node;
     draft->header_end = &node->next;
 }
@@ -102,7 +106,7 @@ add_header(Draft *draft, const char *name, const char *value)
 {
     /* To libcurl, "Name:" removes a header and "Name;" sends an empty one. */
     bool empty = value[strspn(value, " \t")] == '\0';
-    add_line(draft, empty ? psprintf("%s;", name) : psprintf("%s: %s", name, value));
+    add_line(draft, name, empty ? ";" : ": ", empty ? "" : value);
 }
 
 static void
@@ -181,7 +185,8 @@ add_body(Draft *draft, Jsonb *template)
     add_default_header(draft, "Content-Type",
                        form ? "application/x-www-form-urlencoded" : "application/json");
     /* libcurl would wait for "100 Continue" before a large body, and send it again on a 417. */
-    add_line(draft, "Expect:");
+    if (request->body_length > SMALL_REQUEST_BYTES)
+        add_line(draft, "Expect", ":", "");
 }
 
 static void

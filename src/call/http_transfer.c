@@ -31,6 +31,9 @@ static int epoll_set = -1;
 static dlist_head running = DLIST_STATIC_INIT(running);
 static dlist_head ended = DLIST_STATIC_INIT(ended);
 
+/* Between two calls a connection stays in the set, until it stirs or is closed. */
+static bool resting[2 * DESCRIPTORS_PER_CALL * HTTP_MAX_CALLS];
+
 /* By http_clock. */
 static int64 curl_timer = NEVER;
 static int64 first_deadline = NEVER; /* no running call's is earlier */
@@ -76,11 +79,14 @@ watch_socket(CURL *easy, curl_socket_t socket, int what, void *arg, void *socket
         .data.fd = socket,
     };
 
-    /* A socket that could not be watched costs its call a timeout; an error would end them all. */
-    if (what == CURL_POLL_REMOVE)
+    if (socket < (int) lengthof(resting))
+        resting[socket] = what == CURL_POLL_REMOVE;
+    else if (what == CURL_POLL_REMOVE)
         epoll_ctl(epoll_set, EPOLL_CTL_DEL, socket, NULL);
-    else if (epoll_ctl(epoll_set, EPOLL_CTL_ADD, socket, &event) != 0 && errno == EEXIST)
-        epoll_ctl(epoll_set, EPOLL_CTL_MOD, socket, &event);
+
+    /* A socket that could not be watched costs its call a timeout; an error would end them all. */
+    if (what != CURL_POLL_REMOVE && epoll_ctl(epoll_set, EPOLL_CTL_MOD, socket, &event) != 0)
+        epoll_ctl(epoll_set, EPOLL_CTL_ADD, socket, &event);
     return 0;
 }
 
@@ -188,6 +194,20 @@ expire_calls(int64 now)
     }
 }
 
+static void
+serve_socket(int socket, uint32 events)
+{
+    /* On an error or hang-up, reading tells libcurl more, and gets any last bytes. */
+    int ready =
+        (events & ~EPOLLOUT ? CURL_CSELECT_IN : 0) | (events & EPOLLOUT ? CURL_CSELECT_OUT : 0);
+    int active;
+
+    if (socket < (int) lengthof(resting) && resting[socket])
+        epoll_ctl(epoll_set, EPOLL_CTL_DEL, socket, NULL);
+    else
+        curl_multi_socket_action(multi, socket, ready, &active);
+}
+
 /*
  * Does all that can be done without waiting. Deadlines are ours and come last: libcurl's would
  * time out a call whose reply arrived while this process was busy.
@@ -210,12 +230,7 @@ drive(void)
 
     int count = epoll_wait(epoll_set, events, lengthof(events), 0);
     for (int i = 0; i < count; i++)
-    {
-        /* On an error or hang-up, reading tells libcurl more, and gets any last bytes. */
-        int ready = (events[i].events & ~EPOLLOUT ? CURL_CSELECT_IN : 0) |
-                    (events[i].events & EPOLLOUT ? CURL_CSELECT_OUT : 0);
-        curl_multi_socket_action(multi, events[i].data.fd, ready, &active);
-    }
+        serve_socket(events[i].data.fd, events[i].events);
     collect_finished();
     if (first_deadline <= now)
         expire_calls(now);

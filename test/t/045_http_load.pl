@@ -56,12 +56,24 @@ subtest '1,000 HTTPS calls with large replies' => sub {
     $rig->wait_for_queue($_) for @queues;
 
     my $peak = peak_private_mb($dispatcher);
+    note slurp("/proc/$dispatcher/status") =~ /^(VmHWM.*)/m;
     cmp_ok($peak, '<', 128, sprintf 'the dispatcher peaks at %d MB', $peak);
     is(sum(map { $rig->count($_, 'done') } @queues), 1000, 'all are done');
     is($node->sql(<<~'SQL'),                         300,  'replies under the cut are whole');
         SELECT count(*) FROM dlq.effects
         WHERE CASE jsonb_typeof(result) WHEN 'array' THEN jsonb_array_length(result) = 32001 END
         SQL
+};
+
+subtest 'calls in flight outlast a VACUUM FULL' => sub {
+    my $queue = $rig->queue(timeout => '1h');
+    $pay->rules({ fault => 'timeout' });
+    $rig->enqueue_many($queue, 100);
+    $rig->wait_for_held(100);
+    $node->sql('VACUUM FULL dlq.outbox');
+    $pay->release;
+    $rig->wait_for_queue($queue);
+    is($rig->count($queue, 'done'), 100, 'which moves their rows');
 };
 
 subtest 'a shutdown lets calls end' => sub {
