@@ -3,9 +3,11 @@
 
 #include <math.h>
 
+#include "access/detoast.h"
 #include "funcapi.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 #include "utils/tuplestore.h"
 
@@ -37,16 +39,47 @@ args_string(FunctionCallInfo fcinfo, int n)
     return PG_ARGISNULL(n) ? NULL : TextDatumGetCString(PG_GETARG_DATUM(n));
 }
 
+/* A value from a table may be a gigabyte when expanded, so its size is read from its header. */
+static void *
+expand(FunctionCallInfo fcinfo, int n)
+{
+    Datum value = PG_GETARG_DATUM(n);
+
+    if (!VARATT_IS_EXTENDED(DatumGetPointer(value)))
+        return DatumGetPointer(value);
+
+    Size size = toast_raw_datum_size(value) - VARHDRSZ;
+    if (size > MAX_PAYLOAD_BYTES)
+        refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Leave it in its table, and pass its id or hash.",
+               "a stored value of %zu bytes is too large to pass to %s()", size,
+               get_func_name(fcinfo->flinfo->fn_oid));
+    return PG_DETOAST_DATUM(value);
+}
+
 text *
 args_text(FunctionCallInfo fcinfo, int n)
 {
-    return PG_ARGISNULL(n) ? NULL : PG_GETARG_TEXT_P(n);
+    return PG_ARGISNULL(n) ? NULL : expand(fcinfo, n);
+}
+
+text *
+args_required_text(FunctionCallInfo fcinfo, int n, const char *name)
+{
+    args_require(fcinfo, n, name);
+    return expand(fcinfo, n);
 }
 
 Jsonb *
 args_json(FunctionCallInfo fcinfo, int n)
 {
-    return PG_ARGISNULL(n) ? NULL : PG_GETARG_JSONB_P(n);
+    return PG_ARGISNULL(n) ? NULL : expand(fcinfo, n);
+}
+
+Jsonb *
+args_required_json(FunctionCallInfo fcinfo, int n, const char *name)
+{
+    args_require(fcinfo, n, name);
+    return expand(fcinfo, n);
 }
 
 pg_uuid_t *

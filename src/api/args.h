@@ -10,8 +10,13 @@
 /* The argument's value. NULL raises 22004, naming it. */
 extern Datum args_require(FunctionCallInfo fcinfo, int n, const char *name);
 extern char *args_required_string(FunctionCallInfo fcinfo, int n, const char *name);
+extern text *args_required_text(FunctionCallInfo fcinfo, int n, const char *name);
+extern Jsonb *args_required_json(FunctionCallInfo fcinfo, int n, const char *name);
 
-/* Each gives NULL for SQL's NULL. Values are detoasted, with a 4-byte header. */
+/*
+ * Each gives NULL for SQL's NULL. Values are detoasted, with a 4-byte header; a text or jsonb that
+ * would then be larger than a payload may be is refused first.
+ */
 extern char *args_string(FunctionCallInfo fcinfo, int n);
 extern text *args_text(FunctionCallInfo fcinfo, int n);
 extern Jsonb *args_json(FunctionCallInfo fcinfo, int n);

@@ -137,7 +137,7 @@ CASE_FUNCTION(reissue)
 
     case_args_open(&call, job_id, power_to_reissue(job_id));
 
-    Jsonb *payload = DatumGetJsonbP(args_require(fcinfo, 2, "payload"));
+    Jsonb *payload = args_required_json(fcinfo, 2, "payload");
 
     case_args_refuse_masked(&call, "payload", payload);
     case_args_reason(&call, args_reason(fcinfo, 1), payload);

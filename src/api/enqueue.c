@@ -33,7 +33,7 @@ dlq_enqueue(PG_FUNCTION_ARGS)
     const Queue *queue = queue_argument(fcinfo);
     pg_uuid_t *job_id = palloc(sizeof(pg_uuid_t));
     Message message = {
-        .payload = DatumGetJsonbP(args_require(fcinfo, 1, "payload")),
+        .payload = args_required_json(fcinfo, 1, "payload"),
         .key = args_text(fcinfo, 2),
         .headers = args_json(fcinfo, 3),
         .run_at = PG_ARGISNULL(4) ? 0 : PG_GETARG_TIMESTAMPTZ(4),

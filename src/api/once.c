@@ -23,8 +23,8 @@ hash_arguments(FunctionCallInfo fcinfo)
 {
     rights_require(NULL, POWER_ONCE);
 
-    const text *scope = DatumGetTextPP(args_require(fcinfo, 0, "scope"));
-    const text *key = DatumGetTextPP(args_require(fcinfo, 1, "key"));
+    const text *scope = args_required_text(fcinfo, 0, "scope");
+    const text *key = args_required_text(fcinfo, 1, "key");
 
     enqueue_check_key("scope", scope);
     enqueue_check_key("key", key);
@@ -60,7 +60,7 @@ Datum
 dlq_once_set_result(PG_FUNCTION_ARGS)
 {
     pg_uuid_t hash = hash_arguments(fcinfo);
-    Jsonb *result = DatumGetJsonbP(args_require(fcinfo, 2, "result"));
+    Jsonb *result = args_required_json(fcinfo, 2, "result");
     Key key;
 
     enqueue_check_size("result", result, MAX_PAYLOAD_BYTES);
