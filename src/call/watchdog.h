@@ -7,9 +7,11 @@
 /* Once in each worker. on_kill, if given, runs in the signal handler before termination. */
 extern void watchdog_install(void (*on_kill)(void));
 
-/* Cancel at the deadline, which must not be before the last one since watchdog_disarm. Code that
- * goes on catching cancels ends the process. */
+/* Cancel at the deadline. Code that goes on catching cancels ends the process. */
 extern void watchdog_arm(TimestampTz now, TimestampTz deadline);
+
+/* After arming: also cancel as soon as it is found waiting for a lock. */
+extern void watchdog_cancel_lock_waits(TimestampTz now);
 
 extern bool watchdog_has_fired(void);
 

@@ -73,4 +73,7 @@ extern void registry_hold(Oid database, int change);
 extern List *registry_evict(Oid database, bool urgent);
 extern void registry_drop_database(Oid database); /* it is gone, with all holds on it */
 
+/* Have an owner's runners, or with none given all runners, connect afresh. */
+extern void registry_evict_owner(Oid owner);
+
 #endif

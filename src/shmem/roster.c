@@ -210,6 +210,16 @@ registry_dismiss(int slot, TimestampTz now)
 }
 
 void
+registry_evict_owner(Oid owner)
+{
+    shared_lock(LW_EXCLUSIVE);
+    for (Slot *slot = shared->slots; slot < shared->slots + shared->slot_count; slot++)
+        if (OidIsValid(slot->worker.owner) && (slot->worker.owner == owner || !OidIsValid(owner)))
+            dismiss(slot, 1);
+    shared_unlock();
+}
+
+void
 registry_hold(Oid oid, int change)
 {
     shared_lock(LW_EXCLUSIVE);

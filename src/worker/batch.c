@@ -54,6 +54,7 @@ typedef struct Batch
     int next;
     int group_end;
     bool grouped;
+    bool has_writes; /* a handler has succeeded */
     bool over;
     TimestampTz now;
     TimestampTz ends_at;
@@ -86,13 +87,17 @@ arm_for(const Batch *batch, const Step *step)
 
     has_full_time = batch->count == 1 || step->timeout <= shared_time;
     watchdog_arm(batch->now, batch->now + (has_full_time ? step->timeout : shared_time));
+    /* Two batches that touch the same rows would otherwise deadlock for all of that time. */
+    if (!has_full_time && batch->has_writes)
+        watchdog_cancel_lock_waits(batch->now);
 }
 
 /* used is how many subtransaction ids the last call took, as a guess at the next. */
 static void
 check_limits(Batch *batch, int used)
 {
-    batch->over |= batch->now > batch->ends_at || guard_session_is_dirty() ||
+    batch->over |= guard_session_is_dirty() || batch->now > batch->ends_at ||
+                   wakeup_config_is_changing() ||
                    MyProc->subxidStatus.count + used >= MAX_SUBTRANSACTIONS;
 }
 
@@ -137,6 +142,7 @@ call_step(Batch *batch, Job *job, const Step *step)
     arm_for(batch, step);
     outcome.result = handler_call(&batch->intent);
     watchdog_rest();
+    batch->has_writes = true;
     batch->in_handler = false;
     casualty_leave();
     batch->now = GetCurrentTimestamp();
@@ -206,6 +212,16 @@ charge_next(Batch *batch, Outcome *outcome, TimestampTz started_at)
     MemoryContextSwitchTo(caller);
 }
 
+/* Jobs of one transaction share now(), which a constraint may reject, and the lock table's room. */
+static bool
+neighbours_may_cause(const ErrorData *error)
+{
+    return error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION ||
+           error->sqlerrcode == ERRCODE_EXCLUSION_VIOLATION ||
+           error->sqlerrcode == ERRCODE_CHECK_VIOLATION ||
+           error->sqlerrcode == ERRCODE_OUT_OF_MEMORY;
+}
+
 /* Run jobs up to end, or until the batch is over. */
 static void
 run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): the inner call runs singly */
@@ -241,7 +257,9 @@ run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): the inner call ru
         }
         run_until(batch, failed);
         batch->pace->successes = 0;
-        if (!chained && batch->next == failed && (failed == first || !batch->over))
+        if (batch->has_writes && neighbours_may_cause(error))
+            batch->over = true; /* so that it is tried again in a new transaction */
+        else if (!chained && batch->next == failed && (failed == first || !batch->over))
             charge_next(batch, &outcome, started_at);
     }
 }

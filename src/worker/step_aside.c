@@ -28,6 +28,7 @@
 
 static List *held; /* databases, until this transaction ends */
 static Oid dropped;
+static List *altered_roles; /* whose settings it changes; InvalidOid stands for all */
 
 static void
 release_holds(XactEvent event, void *unused)
@@ -41,13 +42,17 @@ release_holds(XactEvent event, void *unused)
         registry_drop_database(dropped);
     foreach (cell, held)
         registry_hold(lfirst_oid(cell), -1);
+    if (event == XACT_EVENT_COMMIT)
+        foreach (cell, altered_roles)
+            registry_evict_owner(lfirst_oid(cell));
     list_free(held);
-    held = NIL;
+    list_free(altered_roles);
+    held = altered_roles = NIL;
     dropped = InvalidOid;
 }
 
 static void
-hold(Oid database)
+remember(List **list, Oid oid)
 {
     static bool registered;
     MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
@@ -55,9 +60,15 @@ hold(Oid database)
     if (!registered)
         RegisterXactCallback(release_holds, NULL);
     registered = true;
-    held = lappend_oid(held, database);
-    registry_hold(database, 1);
+    *list = lappend_oid(*list, oid);
     MemoryContextSwitchTo(caller);
+}
+
+static void
+hold(Oid database)
+{
+    remember(&held, database);
+    registry_hold(database, 1);
 }
 
 static bool
@@ -201,6 +212,12 @@ step_aside_after(Node *statement)
         database = get_database_oid(((AlterDatabaseSetStmt *) statement)->dbname, true);
     else if (IsA(statement, AlterDatabaseStmt))
         database = get_database_oid(((AlterDatabaseStmt *) statement)->dbname, true);
+    else if (IsA(statement, AlterRoleSetStmt))
+    {
+        const RoleSpec *role = ((AlterRoleSetStmt *) statement)->role;
+
+        remember(&altered_roles, role != NULL ? get_rolespec_oid(role, false) : InvalidOid);
+    }
     if (OidIsValid(database))
     {
         hold(database);

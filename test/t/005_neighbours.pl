@@ -53,6 +53,8 @@ sub contained ($name, $first, $second, $error)
 alternate('SELECT', 'SELECT')->drain;
 cmp_ok($node->sql('SELECT count(DISTINCT xmin::text) FROM done'),
     '<', $ALL, 'jobs do share subtransactions');
+cmp_ok($node->sql('SELECT count(DISTINCT xmin::text) FROM done GROUP BY xact ORDER BY 1 DESC LIMIT 1'),
+    '<=', 64, 'and never overflow the cache of their ids');
 $node->wrote_once($ALL, 'and each wrote once');
 
 unharmed(
@@ -81,10 +83,12 @@ unharmed(
     'SET CONSTRAINTS ALL IMMEDIATE',
     'INSERT INTO child VALUES (%1$s); INSERT INTO parent VALUES (%1$s)'
 );
+unharmed('a unique now()', 'INSERT INTO stamp VALUES (now())');
 unharmed('many subtransactions',
     q{DO 'BEGIN FOR i IN 1..25 LOOP BEGIN INSERT INTO child VALUES (NULL); EXCEPTION WHEN OTHERS THEN END; END LOOP; END'}
 );
 
+contained('a true duplicate', 'INSERT INTO parent VALUES (0), (0)', 'SELECT', 'conflict 23505');
 contained('an error', 'SELECT 1 / 0', 'SELECT', 'format 22012');
 contained(
     'a deferred foreign key that the next job would mend',
@@ -145,6 +149,26 @@ ok($app->try_sql('SELECT FROM parent WHERE id = 1 FOR UPDATE')->{ok},
 $app->sql('COMMIT');
 $node->wrote_once($WARM + 2, 'and the batch ends');
 is($node->failures, q{}, 'with no attempt spent');
+
+# Jobs in a group go straight on to their next step, which may fail for some.
+$node->sql(<<~'SQL');
+    CREATE FUNCTION picky(job dlq.job) RETURNS void LANGUAGE sql
+        AS $$ SELECT insist((job.payload -> 'n')::integer % 300 <> 0) $$;
+    SELECT dlq_define_step('work', 'second', handler => 'picky', after => 'main');
+    SQL
+$node->enqueue(1000)->wrote_once(1000, 'a first step stands when the second fails');
+is($node->failures, '300 bug P0004, 600 bug P0004, 900 bug P0004', 'which is charged once');
+is($node->sql(q{SELECT DISTINCT step FROM dlq.dead_letters WHERE error_code = 'P0004'}),
+    'second', 'to that step');
+
+# Batches of several runners take the same rows in any order.
+$node->configure('dlq.max_workers' => 4)->sql(q{SELECT dlq_drop_step('work', 'second') FROM (
+    SELECT count(dlq_resolve(job_id, 'seen')) FROM dlq.dead_letters) closed});
+$node->sql('INSERT INTO parent SELECT generate_series(100, 119)');
+$node->enqueue(4000,
+    q{format('SELECT FROM parent WHERE id = %s FOR UPDATE', 100 + floor(random() * 20))});
+$node->wrote_once(4000, 'batches that cross finish');
+is($node->failures, q{}, 'and no job pays for it');
 
 unlike($node->log_text, qr/WARNING|FATAL/, 'the log is quiet');
 done_testing();

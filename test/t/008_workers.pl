@@ -47,6 +47,10 @@ $app->quit;
 $node->wrote_once(3, 'and finish');
 $node->failures;
 
+$node->sql(q{ALTER ROLE app SET work_mem = '7MB'});
+$node->enqueue(1, q{$$SELECT 1 / (current_setting('work_mem') = '7MB')::integer$$});
+$node->wrote_once(1, "the next job has its owner's new settings");
+
 $node->sql(q{ALTER DATABASE postgres SET default_transaction_isolation = serializable});
 $node->enqueue(2000, q{'SELECT count(*) FROM done WHERE n < 0'});
 $node->wrote_once(2000, 'jobs run where the default is serializable');
