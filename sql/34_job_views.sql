@@ -87,11 +87,19 @@ COMMENT ON COLUMN dlq.effects.state IS 'started, done, absent, unknown or compen
 COMMENT ON COLUMN dlq.effects.result IS 'What the step returned, masked.';
 
 CREATE VIEW dlq.attempts WITH (security_barrier) AS
-SELECT a.job_id, q.name AS queue, a.step, a.action, a.attempt, a.error_class, a.error_code, a.error,
-       a.detail, a.context, a.destination, a.handler_version, a.worker, a.replay_id, a.started_at,
-       a.ended_at
+SELECT a.job_id, q.name AS queue, a.step, a.action, a.attempt, a.error_class, a.error_code,
+       dlq.mask_text(a.queue_id, j.payload, a.error) AS error,
+       dlq.mask_text(a.queue_id, j.payload, a.detail) AS detail,
+       dlq.mask_text(a.queue_id, j.payload, a.context) AS context,
+       a.destination, a.handler_version, a.worker, a.replay_id, a.started_at, a.ended_at
 FROM dlq.attempt a
 JOIN dlq.queue q USING (queue_id)
+-- The texts were masked when stored, but a redact path may have been added since.
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN q.redact IS NOT NULL THEN coalesce(
+        (SELECT payload FROM dlq.quarantine WHERE job_id = a.job_id),
+        (SELECT payload FROM dlq.outbox WHERE job_id = a.job_id),
+        (SELECT payload FROM dlq.completed WHERE job_id = a.job_id)) END AS payload) j
 WHERE dlq.may_read(q.queue_id);
 COMMENT ON VIEW dlq.attempts IS 'One row for each failed attempt, and each attempt of a replay.';
 COMMENT ON COLUMN dlq.attempts.job_id IS 'The job.';

@@ -4,7 +4,7 @@ CREATE FUNCTION dlq_inspect(job_id uuid)
     RETURNS jsonb
     AS 'MODULE_PATHNAME' LANGUAGE c;
 COMMENT ON FUNCTION dlq_inspect IS
-    'All that is known about a job, masked: its message, effects, attempts, corrections and audit rows.';
+    'All that is known about a job, masked: its message, effects, attempts, corrections, replays and audit rows.';
 
 CREATE FUNCTION dlq_reveal(job_id uuid, reason text)
     RETURNS jsonb

@@ -24,6 +24,9 @@ static const char *const inspect_query =
     "  'corrections', (SELECT coalesce(jsonb_agg(to_jsonb(r) - '{job_id,queue,payload}'::text[]"
     "                                            ORDER BY version), '[]')"
     "                  FROM dlq.corrections r WHERE job_id = $1),"
+    "  'replays', (SELECT coalesce(jsonb_agg(jsonb_strip_nulls(to_jsonb(r)) - 'job_id' - 'queue'"
+    "                                        ORDER BY replay_id), '[]')"
+    "              FROM dlq.replay_items r WHERE job_id = $1),"
     "  'audit', (SELECT coalesce(jsonb_agg(jsonb_strip_nulls(to_jsonb(r)) - 'job_id' - 'queue'"
     "                                      ORDER BY at), '[]')"
     "            FROM dlq.audit_log r WHERE job_id = $1))";

@@ -53,6 +53,21 @@ SELECT refusal('dlq_inspect(NULL)');
 SELECT FROM dlq_define_queue('orders', redact => '{$.amount}');
 SELECT value, summary FROM dlq.dead_letters WHERE job_id = :'two';
 
+CREATE FUNCTION greet(jsonb) RETURNS void LANGUAGE plpgsql AS
+    $$ BEGIN RAISE 'cannot greet %', $1 ->> 'name'; END $$;
+SELECT FROM dlq_define_queue('hello', handler => 'greet');
+SELECT dlq_enqueue('hello', '{"name": "Zelda"}') AS hello \gset
+SELECT FROM dlq_run('hello');
+SELECT FROM dlq_replay(queue => 'hello', reason => 'trying');
+CREATE VIEW hello AS
+    SELECT d.error, d.first_error, a.error AS attempt, s.error AS cause, dlq_inspect(job_id) -> 'replays' AS replays
+    FROM dlq.dead_letters d JOIN dlq.attempts a USING (job_id) JOIN dlq.signatures s USING (signature)
+    WHERE d.queue = 'hello';
+SELECT error, first_error, attempt, cause, replays #>> '{0,decision}' FROM hello;
+SELECT FROM dlq_define_queue('hello', redact => '{$.name}');
+SELECT error, first_error, attempt, cause, replays #>> '{0,decision}' FROM hello;
+SELECT dlq_erase(:'hello', 'done with it');
+
 -- Revealing
 SELECT dlq_reveal(:'one', 'writing to ann@example.com'), dlq_reveal(:'live', 'support');
 SELECT refusal($$dlq_reveal(%L, ' ')$$, :'one');
