@@ -5,6 +5,7 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -12,6 +13,7 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -25,6 +27,17 @@
 /* Two are enough to show a doubled effect. */
 #define MAX_PROBE_RECORDS 1000
 #define VERSION_LENGTH 8
+#define RESOLVED_SIGNATURES 128
+
+typedef struct Resolved
+{
+    uint64 as_of; /* a value of catalog_changes */
+    Oid user;     /* who needs the right to use its schema */
+    Oid function;
+    char signature[3 * NAMEDATALEN];
+} Resolved;
+
+static uint64 catalog_changes;
 
 static List *callees; /* in TopTransactionContext, like the definitions that they point to */
 
@@ -43,11 +56,45 @@ call_expression(Oid function, Oid result_type, Oid argument_type, Datum argument
                         COERCE_EXPLICIT_CALL);
 }
 
+static void
+on_catalog_change(Datum unused, int cache, uint32 hash)
+{
+    catalog_changes++;
+}
+
+/* Parsing a signature costs as much as several small jobs, so recent ones are remembered. */
+static Oid
+resolve(const char *signature)
+{
+    static Resolved recent[RESOLVED_SIGNATURES];
+    Resolved *known =
+        &recent[hash_bytes((const unsigned char *) signature, (int) strlen(signature)) %
+                RESOLVED_SIGNATURES];
+
+    if (catalog_changes == 0)
+    {
+        CacheRegisterSyscacheCallback(PROCOID, on_catalog_change, 0);
+        CacheRegisterSyscacheCallback(NAMESPACEOID, on_catalog_change, 0);
+        CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, on_catalog_change, 0);
+        catalog_changes++;
+    }
+    if (known->as_of == catalog_changes && known->user == GetUserId() &&
+        strcmp(known->signature, signature) == 0)
+        return known->function;
+
+    Resolved fresh = {.as_of = catalog_changes, .user = GetUserId()};
+
+    fresh.function =
+        DatumGetObjectId(DirectFunctionCall1(regprocedurein, CStringGetDatum(signature)));
+    strlcpy(fresh.signature, signature, sizeof(fresh.signature));
+    *known = fresh;
+    return fresh.function;
+}
+
 static Callee *
 look_up(const Target *target)
 {
-    Oid oid =
-        DatumGetObjectId(DirectFunctionCall1(regprocedurein, CStringGetDatum(target->function)));
+    Oid oid = resolve(target->function);
     Callee *callee = palloc0(sizeof(Callee));
     Oid *argument_types;
     int argument_count;

@@ -18,11 +18,16 @@
 
 static List *known_tables;
 
+/* Finding it by name scans pg_extension, which would be most of the cost of a small batch. */
+static Oid known_outbox;
+
 static void
 on_relcache_change(Datum unused, Oid relid)
 {
     ListCell *cell;
 
+    if (!OidIsValid(relid) || relid == known_outbox)
+        known_outbox = InvalidOid;
     foreach (cell, known_tables)
     {
         TableCache *cache = ((Table *) lfirst(cell))->cache;
@@ -32,6 +37,16 @@ on_relcache_change(Datum unused, Oid relid)
         for (int i = 0; cache->valid && i < cache->index_count; i++)
             cache->valid = cache->indexes[i].handle.oid != relid;
     }
+}
+
+static void
+watch_relcache(void)
+{
+    static bool watching;
+
+    if (!watching)
+        CacheRegisterRelcacheCallback(on_relcache_change, 0);
+    watching = true;
 }
 
 static Oid
@@ -150,8 +165,7 @@ replace_cache(Table *table, TableCache *cache)
     }
 
     MemoryContext caller = MemoryContextSwitchTo(CacheMemoryContext);
-    if (known_tables == NIL)
-        CacheRegisterRelcacheCallback(on_relcache_change, 0);
+    watch_relcache();
     table->cache = cache;
     known_tables = lappend(known_tables, table);
     MemoryContextSwitchTo(caller);
@@ -208,7 +222,14 @@ table_cache_open(Table *table, LOCKMODE mode)
 bool
 table_installed(void)
 {
-    return OidIsValid(lock_relation("outbox", AccessShareLock));
+    /* If the table has been dropped, taking the lock brings word of it. */
+    if (OidIsValid(known_outbox))
+        LockRelationOid(known_outbox, AccessShareLock);
+    if (OidIsValid(known_outbox))
+        return true;
+    watch_relcache();
+    known_outbox = lock_relation("outbox", AccessShareLock);
+    return OidIsValid(known_outbox);
 }
 
 Oid

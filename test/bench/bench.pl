@@ -13,6 +13,7 @@ use Bench::Loop;
 use Bench::Pgq;
 use Bench::Report;
 use Bench::Rows;
+use Bench::Steady;
 use Bench::Trial;
 use Bench::Wide;
 use Dlq::Cluster;
@@ -25,7 +26,7 @@ my %ONLY   = map { lc() => 1 } split q{ }, $ENV{ONLY} // q{};
 die "SCALE and ROUNDS are positive numbers.\n"
   if $SCALE !~ /^\d*\.?\d+$/ || $ROUNDS !~ /^[1-9]\d*$/;
 
-my @all_rows  = (@Bench::Rows::ROWS, @Bench::Wide::ROWS);
+my @all_rows  = (@Bench::Rows::ROWS, @Bench::Wide::ROWS, @Bench::Wide::LONG_ROWS);
 my @row_names = map { $_->{name} } @all_rows;
 if (delete $ONLY{wide}) { $ONLY{ $_->{name} } = 1 for @Bench::Wide::ROWS }
 my @contenders =

@@ -3,7 +3,11 @@ package Bench::Report;
 
 use v5.36;
 
-my %FORMAT = (p50 => '%.2f ms', p99 => '%.2f ms', memory => '%.1f MB', rate => '%.0f/s');
+my %FORMAT = (
+    rate => '%.0f/s',
+    (map { $_ => '%.2f ms' } qw(p50 p99)),
+    (map { $_ => '%.1f MB' } qw(memory half_size end_size)),
+);
 
 sub _median ($values)
 {

@@ -74,4 +74,17 @@ our @ROWS = (
     _calls(),
 );
 
+our @LONG_ROWS = (
+    {
+        name   => 'steady',
+        once   => 1,
+        trials => { dlq => [Steady => run => 1_200_000] },
+        lines  => [
+            ["10 minutes at 2,000 jobs/s: dlq's tables half way", half_size => 'dlq', []],
+            ['the most in the second half',                       end_size  => 'dlq', []],
+            ["a worker's memory at the end",                      memory    => 'dlq', [], 32],
+        ],
+    },
+);
+
 1;
