@@ -29,6 +29,7 @@ CREATE TABLE dlq.outbox (
     exhausted boolean,                -- no retry is left, whatever a probe says
     mode integer,                     -- in a replay: verifying or compensating
     probes integer,                   -- unanswered in a row
+    sound_in bigint,                  -- enqueued in this copy, so no other server has sent it
     payload_version integer,          -- the correction that payload holds
     finished_at timestamptz,
     budgets jsonb                     -- attempts charged to error rules

@@ -19,6 +19,8 @@ order_enter(Job *job)
     bool returning = job->lane_seq != 0;
     LaneEntry ahead;
 
+    if (unlikely(job->sound_in != 0))
+        lanes_catch_up(&lane);
     /* Written first: then the job ahead sees this entry when it leaves, or we see it leaving. */
     if (!returning)
         job->lane_seq = lanes_append(&lane, &job->job_id);

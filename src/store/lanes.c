@@ -14,6 +14,7 @@
 #include "shmem/locks.h"
 #include "shmem/wakeup.h"
 #include "store/lanes.h"
+#include "store/query.h"
 
 static const Field entry_fields[] = {FIELD(LaneEntry, lane, FIELD_UUID),
                                      FIELD(LaneEntry, seq, FIELD_INT64),
@@ -94,6 +95,16 @@ bool
 lanes_after(const pg_uuid_t *lane, int64 seq, LaneEntry *entry)
 {
     return neighbour(lane, seq, false, entry);
+}
+
+void
+lanes_catch_up(const pg_uuid_t *lane)
+{
+    LaneEntry last;
+
+    if (lanes_before(lane, PG_INT64_MAX, &last))
+        query("SELECT setval('dlq.lane_seq', $1) FROM dlq.lane_seq WHERE last_value <= $1", "l",
+              last.seq);
 }
 
 void

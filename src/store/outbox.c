@@ -16,6 +16,7 @@ static const Field outbox_fields[] = {
     OPEN_JOB_FIELDS,
     FIELD(Job, due_at, FIELD_INT64),
     FIELD(Job, run_at, FIELD_INT64),
+    FIELD(Job, sound_in, FIELD_INT64),
     FIELD(Job, mode, FIELD_INT32),
     FIELD(Job, probes, FIELD_INT32),
     FIELD(Job, step_since, FIELD_INT64),
@@ -38,7 +39,7 @@ executor_of(const Step *step, int32 track)
 {
     const Target *target = &step->targets[track_action(track)];
 
-    if (track_holder(track) != HOLDER_NONE)
+    if (track_holder(track) != HOLDER_NONE && !queue_is_away(step->queue))
         return EXECUTOR_DISPATCHER;
     if (step->queue->paused)
         return EXECUTOR_NOBODY;
