@@ -34,7 +34,8 @@ else
 EXTENSION = dlq
 MODULE_big = dlq
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
-DATA_built = dlq--$(DLQ_VERSION).sql
+DELTAS := $(shell printf '%s\n' $(wildcard sql/upgrade/*.sql) | sort -V)
+DATA_built = dlq--$(DLQ_VERSION).sql $(DELTAS:sql/upgrade/%.sql=dlq--%--$(DLQ_VERSION).sql)
 EXTRA_CLEAN = $(OBJS:.o=.d) .built-with test/out
 
 PG_CPPFLAGS = -Isrc -DDLQ_VERSION='"$(DLQ_VERSION)"'
@@ -58,8 +59,14 @@ CC = cc
 override CFLAGS := -Wall $(filter-out -W%,$(CFLAGS)) -idirafter $(CURDIR)/test/tools/include
 endif
 
-$(DATA_built): $(sort $(wildcard sql/[0-9]*.sql)) sql
+dlq--$(DLQ_VERSION).sql: $(sort $(wildcard sql/[0-9]*.sql)) sql
 	cat $(filter %.sql,$^) > $@
+
+# From each older version straight to this one: the deltas since, then every function and view.
+REGENERATED = $(sort $(wildcard sql/[2-9]*.sql))
+dlq--%--$(DLQ_VERSION).sql: sql/upgrade/%.sql sql/00_library.sql $(DELTAS) $(REGENERATED) sql
+	cat sql/00_library.sql $$(printf '%s\n' $(DELTAS) | sed -n '\|^$<$$|,$$p') > $@
+	sed -E 's/^CREATE (FUNCTION|VIEW) /CREATE OR REPLACE \1 /' $(REGENERATED) >> $@
 
 # Rewritten only when the server or the flags change, which rebuilds every object.
 BUILT_WITH = $(includedir_server) $(VERSION) $(DLQ_VERSION) $(CC) $(CFLAGS)

@@ -1,5 +1,3 @@
-\echo Use "CREATE EXTENSION dlq" to load this file. \quit
-
 -- The schema exists already only when the extension itself is created in it.
 DO $$
 BEGIN
@@ -15,9 +13,6 @@ END $$;
 
 COMMENT ON SCHEMA dlq IS 'Views and types of the dlq extension. Its tables are private.';
 GRANT USAGE ON SCHEMA dlq TO PUBLIC;
-
--- Refuses, with the commands to run, unless the library is preloaded.
-LOAD 'MODULE_PATHNAME';
 
 CREATE TYPE dlq.job AS (
     job_id uuid,

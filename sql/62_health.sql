@@ -50,6 +50,12 @@ LANGUAGE sql AS $$
            'ALTER SYSTEM SET dlq.enabled = on; SELECT pg_reload_conf();'
     FROM dlq.worker_status() WHERE NOT enabled AND NOT pg_is_in_recovery()
     UNION ALL
+    SELECT 'enabled', 'critical',
+           format('The extension is version %s and the library %s, so no job runs.', extversion, loaded),
+           'ALTER EXTENSION dlq UPDATE;'
+    FROM pg_extension, current_setting('dlq.library_version') loaded
+    WHERE extname = 'dlq' AND extversion <> loaded
+    UNION ALL
     SELECT 'launcher', 'critical',
            'The launcher is not running. If it stays so, the server had no worker slot for it.',
            format('ALTER SYSTEM SET max_worker_processes = %s; -- then restart the server',

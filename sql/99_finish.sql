@@ -1,4 +1,5 @@
 -- Applied to whatever the scripts before have made, so that nothing can be forgotten.
+-- In an upgrade it passes over what was there, whose grants an administrator may have changed.
 DO $$
 DECLARE
     item record;
@@ -9,6 +10,7 @@ BEGIN
         JOIN pg_catalog.pg_depend d ON d.classid = 'pg_catalog.pg_class'::regclass AND d.objid = c.oid
         JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'dlq'
         WHERE d.deptype = 'e' AND c.relkind IN ('r', 'S', 'v')
+          AND (d.classid, d.objid) NOT IN (SELECT classoid, objoid FROM pg_catalog.pg_init_privs)
         ORDER BY c.oid
     LOOP
         -- ALTER DEFAULT PRIVILEGES must not open the tables to anyone, nor the views for writing.
@@ -38,6 +40,7 @@ BEGIN
             SELECT FROM pg_catalog.pg_depend used
             WHERE used.classid = 'pg_catalog.pg_rewrite'::regclass
               AND used.refclassid = p.tableoid AND used.refobjid = p.oid))
+          AND (d.classid, d.objid) NOT IN (SELECT classoid, objoid FROM pg_catalog.pg_init_privs)
     LOOP
         EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', item.name);
     END LOOP;

@@ -12,9 +12,11 @@
 #include "call/guard.h"
 #include "call/handler_log.h"
 #include "call/http.h"
+#include "engine/copies.h"
 #include "shmem/status.h"
 #include "store/audit.h"
 #include "store/handle.h"
+#include "store/version.h"
 #include "worker/step_aside.h"
 #include "worker/worker.h"
 
@@ -52,8 +54,10 @@ define_settings(void)
     DefineCustomIntVariable("dlq.max_workers", "Sets how many workers may run SQL steps at once.",
                             "They count towards max_worker_processes.", &dlq_max_workers, 4, 1,
                             MAX_WORKERS, PGC_SIGHUP, 0, NULL, NULL, NULL);
+    version_define_settings();
     http_define_settings();
     audit_define_settings();
+    copies_define_settings();
     MarkGUCPrefixReserved("dlq");
 }
 

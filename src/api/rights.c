@@ -13,6 +13,7 @@
 #include "api/rights.h"
 #include "store/config.h"
 #include "store/query.h"
+#include "store/version.h"
 
 #define CACHED_ANSWERS 2048
 
@@ -21,6 +22,10 @@ typedef uint32 Powers;
 
 #define ALL_POWERS ((1U << POWER_COUNT) - 1)
 #define DATABASE_OWNER_POWERS (1U << POWER_DEFINE | 1U << POWER_ONCE)
+
+/* What the application needs, and may go on using while the tables await an upgrade. */
+#define VERSIONLESS_POWERS                                                                         \
+    (1U << POWER_ENQUEUE | 1U << POWER_ONCE | 1U << POWER_WORK | 1U << POWER_READ)
 
 /* In the place of a queue's id. */
 #define ON_ALL_QUEUES 0
@@ -148,6 +153,8 @@ rights_has(const Queue *queue, Power power)
 void
 rights_require(const Queue *queue, Power power)
 {
+    if ((VERSIONLESS_POWERS & 1U << power) == 0)
+        version_require();
     if (likely(rights_has(queue, power)))
         return;
 

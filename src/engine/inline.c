@@ -20,6 +20,7 @@
 #include "store/config.h"
 #include "store/due.h"
 #include "store/outbox.h"
+#include "store/version.h"
 
 typedef struct Call
 {
@@ -180,6 +181,7 @@ inline_run(List *queues, Jsonb *stubs)
     int64 total = 0;
     ListCell *cell;
 
+    version_require();
     if (!used)
         MemoryContextRegisterResetCallback(TopTransactionContext, &at_end);
     used = true;

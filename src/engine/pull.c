@@ -18,6 +18,7 @@
 #include "store/config.h"
 #include "store/due.h"
 #include "store/outbox.h"
+#include "store/version.h"
 
 #define JOBS_AT_ONCE 256
 
@@ -114,6 +115,7 @@ pull_claim(const Pull *pull)
 {
     TimestampTz deadline = pull->wait > 0 ? GetCurrentTimestamp() + pull->wait : 0;
 
+    version_require();
     for (const Queue *queue; (queue = config_queue_by_id(pull->queue_id)) != NULL;)
     {
         /* Claims work with the workers off, so they must not wait for the dispatcher. */

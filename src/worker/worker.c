@@ -20,6 +20,7 @@
 #include "call/watchdog.h"
 #include "shmem/status.h"
 #include "store/table.h"
+#include "store/version.h"
 #include "worker/worker.h"
 
 #define PAUSE_AFTER_ERROR_MS 500
@@ -30,8 +31,9 @@ static bool durable;
 static bool installed = true;
 
 static void
-do_nothing(void *unused)
+check_version(void *unused)
 {
+    version_require();
 }
 
 static void
@@ -66,7 +68,7 @@ worker_start(int slot)
     scratch = AllocSetContextCreate(TopMemoryContext, "dlq worker", ALLOCSET_DEFAULT_SIZES);
     errors = AllocSetContextCreate(TopMemoryContext, "dlq errors", ALLOCSET_SMALL_SIZES);
 
-    ErrorData *error = worker_transact(do_nothing, NULL);
+    ErrorData *error = worker_transact(check_version, NULL);
     if (error != NULL)
         ReThrowError(error);
     /* Not being ready, it is tried again less and less often. */
