@@ -1,12 +1,17 @@
 /* Moving a replay's cases into the outbox, and back again when it stops. */
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "base/json.h"
 #include "engine/order.h"
 #include "engine/quarantine.h"
 #include "engine/replay_decision.h"
 #include "engine/replay_round.h"
 #include "store/outbox.h"
+
+/* Large jobs are slow to copy, and the dispatcher has calls to attend to. */
+#define LONGEST_ROUND INT64CONST(20000)
 
 /* The done steps that a replay of this case does not run again. */
 static int
@@ -131,7 +136,7 @@ replay_feed(Round *round, int limit)
     ReplayItem item;
     int count = 0;
 
-    while (count < limit && scan_next(scan, &item))
+    while (count < limit && !round->out_of_time && scan_next(scan, &item))
     {
         /* The scan also meets the new version of an item that this loop has updated. */
         if (item.position <= replay->fed)
@@ -147,6 +152,7 @@ replay_feed(Round *round, int limit)
         replay->fed_at = round->now;
         round->moved = true;
         count++;
+        round->out_of_time = !round->at_once && GetCurrentTimestamp() > round->now + LONGEST_ROUND;
     }
     scan_end(scan);
     return count;

@@ -84,6 +84,8 @@ send_at_rate(Round *round, int room)
 
     if (sent > 0)
         replay->next_at = from + (int64) ceil(sent * gap);
+    if (round->out_of_time)
+        return replay->next_at;
     if (sent < due)
         return replay->waiting_for == DELAY_LOCKED_CASE ? round->now + 10 * TICK : DT_NOEND;
     if (due < room)

@@ -76,12 +76,11 @@ is_stranded(const pg_uuid_t *job_id)
 static Whereabouts
 find_job(int64 replay_id, const pg_uuid_t *job_id)
 {
-    Case kase;
+    bool ordered;
 
-    if (cases_get(job_id, ACCESS_READ, &kase) != FOUND_ROW || kase.state != CASE_REPLAYING ||
-        kase.job.replay_id != replay_id)
+    if (!replays_has_case(replay_id, job_id, &ordered))
         return JOB_GONE;
-    return kase.job.ordering_key != NULL && is_stranded(job_id) ? JOB_STRANDED : JOB_UNDER_WAY;
+    return ordered && is_stranded(job_id) ? JOB_STRANDED : JOB_UNDER_WAY;
 }
 
 bool

@@ -30,6 +30,7 @@ typedef struct Round
     int succeeded; /* of those */
     int64 latency; /* of one that succeeded; 0 if none did */
     bool moved;    /* a job was sent, counted or left out */
+    bool out_of_time; /* feeding stopped, with more to send */
 } Round;
 
 /* replay_progress.c. The tally gives a reason to stop, or NULL. */

@@ -5,6 +5,7 @@
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 
+#include "base/case.h"
 #include "base/json.h"
 #include "store/query.h"
 #include "store/replays.h"
@@ -85,6 +86,32 @@ Table replay_item_table = {
     .row_size = sizeof(ReplayItem),
     .index = "replay_item_order",
 };
+
+/* Watching a wave must not read its jobs' headers and results. */
+static const Field case_state_fields[] = {
+    {"state", FIELD_NAMED, offsetof(Case, state), case_state_names},
+    {"replay_id", FIELD_INT64, offsetof(Case, job.replay_id), NULL},
+    {"ordering_key", FIELD_DATUM, offsetof(Case, job.ordering_key), NULL},
+    {0}};
+
+static Table case_state_table = {
+    .name = "quarantine",
+    .fields = case_state_fields,
+    .row_size = sizeof(Case),
+    .partial = true,
+};
+
+bool
+replays_has_case(int64 replay_id, const pg_uuid_t *job_id, bool *ordered)
+{
+    Datum key = UUIDPGetDatum(job_id);
+    Case kase;
+
+    if (table_get(&case_state_table, &key, ACCESS_READ, &kase) != FOUND_ROW)
+        return false;
+    *ordered = kase.job.ordering_key != NULL;
+    return kase.state == CASE_REPLAYING && kase.job.replay_id == replay_id;
+}
 
 int64
 replays_next_id(void)

@@ -120,6 +120,9 @@ extern int64 replays_next_id(void);
 extern Found replays_get(int64 replay_id, Access access, Replay *replay);
 extern bool replays_get_item(int64 replay_id, const pg_uuid_t *job_id, ReplayItem *item);
 
+/* Is this replay running the job's case now? If so, ordered says whether it has an ordering key. */
+extern bool replays_has_case(int64 replay_id, const pg_uuid_t *job_id, bool *ordered);
+
 /* The active replays after an id, and a replay's items after a position, in order. */
 extern RowScan *replays_scan_active(int64 after);
 extern RowScan *replays_scan_items(int64 replay_id, int64 after);

@@ -16,6 +16,9 @@
 
 #define SAMPLE_SIZE 20
 
+/* Past this many groups, only large ones keep a dry run for the report. */
+#define MANY_GROUPS 1000
+
 static HTAB *
 make_table(const char *name, Size key_size, Size entry_size)
 {
@@ -128,12 +131,12 @@ add_case(ReplayPlan *plan, Case *kase, const Order *order)
 
 /* Only the pattern of each message is kept, so that erasing a job leaves nothing of it here. */
 static void
-keep_dry_run(ReplayPlan *plan, PlanGroup *group, List *dry_steps)
+keep_dry_run(ReplayPlan *plan, PlanGroup *group, int32 jobs, List *dry_steps)
 {
     JsonBuilder builder = {0};
     ListCell *cell;
 
-    if (group->dry_run != NULL)
+    if (group->dry_run != NULL || (list_length(plan->groups) > MANY_GROUPS && jobs <= plan->count / MANY_GROUPS))
         return;
     json_open_array(&builder, NULL);
     foreach (cell, dry_steps)
@@ -179,12 +182,12 @@ try_entry(ReplayPlan *plan, PlanEntry *entry)
                                             psprintf("the dry run still fails at %s: %s",
                                                      dry->step->name, signature_pattern(dry->why)));
         group->fails->failed++;
-        keep_dry_run(plan, group->fails, dry_steps);
+        keep_dry_run(plan, group->fails, group->jobs, dry_steps);
         join_group(entry, group->fails);
         return;
     }
     group->passed++;
-    keep_dry_run(plan, group, dry_steps);
+    keep_dry_run(plan, group, group->jobs, dry_steps);
 }
 
 /* One from each of equal stretches, at a scattered place: every nth job may share a fault. */

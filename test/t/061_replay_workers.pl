@@ -120,6 +120,22 @@ subtest 'ordering keys' => sub {
         SQL
 };
 
+subtest 'large jobs' => sub {
+    $node->sql(<<~'SQL');
+        TRUNCATE done;
+        CALL define_shop('large');
+        SELECT dlq_define_queue('large', replay_rate => 1000000);
+        SELECT count(dlq_enqueue('large', jsonb_build_object('n', n, 'tax', 'large', 'pad', pad)))
+        FROM generate_series(1, 100) n,
+            (SELECT string_agg(md5(i::text), '') AS pad FROM generate_series(1, 8000) i) p;
+        SQL
+    wait_for_cases($node, 'large', 100);
+    $node->sql(q{INSERT INTO tax_code VALUES ('large')});
+    my $id = approve_now($node, plan_replay($node, q{queue => 'large', canary => 100}));
+    is(wait_for_replay($node, $id), 'finished|100|0', 'a wave may take several rounds to send');
+    once_each(100, 'each once');
+};
+
 subtest 'many single replays' => sub {
     fixed_cohort('single', 300);
     $node->sql(q{SELECT count(*) FROM dlq.dead_letters d, dlq_replay(d.job_id, 'one by one')
@@ -127,6 +143,41 @@ subtest 'many single replays' => sub {
     $node->poll_until(q{SELECT count(*) FROM dlq.replays WHERE queue = 'single' AND state = 'finished'},
         300);
     once_each(300, 'all finish');
+};
+
+subtest 'four operators plan, approve, stop and correct at once' => sub {
+    my $cohort = fixed_cohort('crowd', 1500, 500);
+    $node->sql(<<~'SQL');
+        CREATE PROCEDURE meddle(choice integer) LANGUAGE plpgsql AS $$
+        DECLARE
+            job uuid := job_id FROM dlq.dead_letters WHERE queue = 'crowd' ORDER BY job_id LIMIT 1;
+        BEGIN
+            CASE choice
+            WHEN 1 THEN
+                PERFORM dlq_replay(job, 'alone') WHERE job IS NOT NULL;
+            WHEN 2 THEN
+                PERFORM dlq_approve(replay_id, jobs, start_at => now())
+                FROM dlq_replay(queue => 'crowd', max_jobs => 60, reason => 'some') WHERE jobs > 0;
+            WHEN 3 THEN
+                PERFORM dlq_stop_replay(min(replay_id), 'wait') FROM dlq.replays
+                WHERE state = 'running' HAVING count(*) > 0;
+            ELSE
+                PERFORM dlq_correct(job, 'a note', patch => jsonb_build_object('note', random()))
+                WHERE job IS NOT NULL;
+            END CASE;
+        EXCEPTION WHEN object_not_in_prerequisite_state OR object_in_use THEN
+            NULL;
+        END $$;
+        SQL
+    $node->pgbench("\\set choice random(1, 4)\nCALL meddle(:choice)",
+        '--client=4', '--transactions=60');
+    $node->poll_until(q{SELECT bool_and(finished_at IS NOT NULL) FROM dlq.replays
+        WHERE queue = 'crowd' AND state <> 'planned'});
+    my $rest = plan_replay($node, $cohort);
+    wait_for_replay($node, approve_now($node, $rest)) if $rest;
+    once_each(1500, 'each effect happens once');
+    is($node->sql(q{SELECT sum(succeeded), min(remaining) FROM dlq.replays WHERE queue = 'crowd'}),
+        '1500|0', 'and each job is counted by one replay');
 };
 
 subtest 'a plan lapses' => sub {

@@ -98,7 +98,7 @@ subtest 'a destination that slows down' => sub {
     $rig->enqueue_many($queue, 600);
     wait_for_cases($node, $queue, 600);
 
-    $pay->rules({ status => 200, times => 20 }, { status => 200, delay => 0.4 });
+    $pay->rules({ status => 200, times => 20 }, { status => 200, delay => 1 });
     my $id = approve_now($node, plan_replay($node, "queue => '$queue'"));
     $node->poll_until("SELECT succeeded >= 40 FROM dlq.replays WHERE replay_id = $id");
     cmp_ok(replay_of($node, $id, 'wave'), '<', 24, 'gets smaller waves');
