@@ -5,11 +5,11 @@
 #include "access/xact.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "api/args.h"
+#include "api/durable.h"
 #include "api/rights.h"
 #include "base/memory.h"
 #include "base/uuid.h"
@@ -285,16 +285,7 @@ dlq_claim(PG_FUNCTION_ARGS)
     /* Completions would stay uncommitted, and their jobs locked, for as long as the wait. */
     if (finished != NIL && complete_all(finished) > 0)
         pull.wait = 0;
-    if (pull.max_jobs == 0 || pull_claim(&pull) == 0)
-        return (Datum) 0;
-
-    /* The worker acts on these rows, so the record of that must be as durable as the server allows.
-     */
-    if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
-        set_config_option("synchronous_commit", "on", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
-                          true, 0, false);
-    ForceSyncCommit();
-    if (!IsTransactionBlock())
-        MyXactFlags |= XACT_FLAGS_NEEDIMMEDIATECOMMIT;
+    if (pull.max_jobs > 0 && pull_claim(&pull) > 0)
+        durable_require();
     return (Datum) 0;
 }

@@ -35,8 +35,8 @@ typedef struct HttpReply
     char error_text[CURL_ERROR_SIZE];
     char refused_address[INET6_ADDRSTRLEN]; /* set if the rules left no address to try */
     bool address_tried;
-    bool sent;    /* the request may have left */
-    bool hung_up; /* libcurl wanted to send it again */
+    bool sent;     /* the request may have left */
+    bool hung_up;  /* libcurl wanted to send it again */
     bool too_late; /* the deadline passed before it could be sent */
     bool cut;
     int status; /* 0 without a final status line */

@@ -158,7 +158,8 @@ transport_failure(const HttpCall *call, const Reading *reading)
     else if (reply->error == CURLE_OPERATION_TIMEDOUT)
     {
         failure.error_class = CLASS_TIMEOUT;
-        failure.message = reply->sent ? "no reply came in time" : "the call could not be sent in time";
+        failure.message =
+            reply->sent ? "no reply came in time" : "the call could not be sent in time";
     }
     else if (reply->hung_up || reply->error == CURLE_GOT_NOTHING || reply->error == CURLE_OK)
         failure.message = "the destination closed the connection without a reply";

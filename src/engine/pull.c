@@ -31,7 +31,7 @@ pull_is_wanted(const Pull *pull, const Step *step)
 }
 
 static int
-claim_step(const Pull *pull, const Step *step, int wanted)
+claim_step(const Pull *pull, const Step *step, int wanted, bool *set_aside)
 {
     Job *jobs = palloc(Min(wanted, JOBS_AT_ONCE) * sizeof(Job));
     MemoryContext memory =
@@ -55,6 +55,7 @@ claim_step(const Pull *pull, const Step *step, int wanted)
             {
                 /* A stale job has become a case, and the next of its ordering key may be due. */
                 more |= jobs[i].removed;
+                *set_aside |= jobs[i].removed || track_holder(jobs[i].track) == HOLDER_NONE;
                 continue;
             }
             intent_of_job(&jobs[i], step, ACTION_RUN, &intent);
@@ -71,7 +72,7 @@ claim_step(const Pull *pull, const Step *step, int wanted)
 
 /* Later steps first, so that jobs which have begun come to an end. */
 static int
-claim_once(const Pull *pull, const Queue *queue)
+claim_once(const Pull *pull, const Queue *queue, bool *set_aside)
 {
     int claimed = 0;
 
@@ -79,7 +80,7 @@ claim_once(const Pull *pull, const Queue *queue)
         due_sweep();
     for (int i = queue->step_count - 1; i >= 0 && claimed < pull->max_jobs && !queue->paused; i--)
         if (pull_is_wanted(pull, &queue->steps[i]))
-            claimed += claim_step(pull, &queue->steps[i], pull->max_jobs - claimed);
+            claimed += claim_step(pull, &queue->steps[i], pull->max_jobs - claimed, set_aside);
     return claimed;
 }
 
@@ -114,6 +115,7 @@ int
 pull_claim(const Pull *pull)
 {
     TimestampTz deadline = pull->wait > 0 ? GetCurrentTimestamp() + pull->wait : 0;
+    bool set_aside = false;
 
     version_require();
     for (const Queue *queue; (queue = config_queue_by_id(pull->queue_id)) != NULL;)
@@ -125,10 +127,11 @@ pull_claim(const Pull *pull)
             queue = config_queue_by_id(pull->queue_id);
         }
 
-        int claimed = queue != NULL ? claim_once(pull, queue) : 0;
+        int claimed = queue != NULL ? claim_once(pull, queue, &set_aside) : 0;
         TimestampTz now = GetCurrentTimestamp();
 
-        if (claimed > 0 || queue == NULL || now >= deadline)
+        /* Jobs that were set aside would stay uncommitted, and locked, for as long as the wait. */
+        if (claimed > 0 || queue == NULL || now >= deadline || set_aside)
             return claimed;
 
         /* Listening comes before looking, so that a commit in between is not missed. */

@@ -129,6 +129,17 @@ SELECT probed('[{"amount": 100, "status": "failed"}]');
 SELECT probed('[{"amount": 100}]');
 SELECT probed('[{"amount": 100, "status": "paid"}, {"amount": 100, "status": "paid"}]');
 
+-- A probe is asked about the version that was sent.
+SELECT failed('probed', 'format') AS job \gset
+SELECT version FROM dlq_correct(:'job', 'wrong amount', patch => '{"amount": 70}');
+SELECT state FROM dlq_replay(:'job', 'corrected');
+SELECT FROM dlq_run('probed');
+CREATE TABLE sent AS SELECT * FROM dlq_claim('probed', 99);
+INSERT INTO records SELECT effect_key, payload || '{"status": "paid"}' FROM sent WHERE job_id = :'job';
+SELECT payload, dlq_fail(lease, 'timeout', 'no reply') FROM sent WHERE job_id = :'job';
+SELECT FROM dlq_run('probed');
+SELECT state(:'job'), verdict FROM dlq.cases WHERE job_id = :'job';
+
 -- A probe that sums up, fails or writes is no answer.
 SELECT FROM dlq_define_step('probed', 'pay', reset => '{match}');
 SELECT held, probed(held) FROM jsonb_array_elements('[[{}], [false], [0], [null], [[]]]') held;

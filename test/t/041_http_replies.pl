@@ -139,7 +139,7 @@ subtest 'a 2xx is done, whatever follows it' => sub {
         'half a surrogate'        => { body    => '{"a": "\ud800"}' },
         'a number out of range'   => { body    => '[1e999999999]' },
         'deep nesting'            => { body    => ('[' x 5000) . (']' x 5000) },
-        'numbers that swell' => { body => '[' . ('1e130000,' x 7000) . '1]' },
+        'numbers that swell'      => { body    => '[' . ('1e130000,' x 7000) . '1]' },
         'plain text'              => { body    => 'ok' },
         'a huge body'             => { body    => '1', repeat => 5_000_000 },
         'an endless body'         => { fault   => 'endless' },

@@ -52,8 +52,8 @@ subtest 'anything else is no answer' => sub {
     my $queue = $rig->queue($rig->probed);
     my %reply = (
         'an envelope'   => { json   => { data => [] } },
-        'a 404'           => { status => 404 },
-        'a 500'           => { status => 500, json => [] },
+        'a 404'         => { status => 404 },
+        'a 500'         => { status => 500, json => [] },
         'an empty body' => { body   => q{} },
         'a null record' => { json   => [undef] },
         'a cut reply'   => { body   => '[]' . q{ } x 70_000 },

@@ -43,7 +43,13 @@ subtest '1,000 HTTPS calls with large replies' => sub {
     my $secure =
       Dlq::PaymentService->start(
         certificate => Dlq::PaymentService::certificate($ca, 'IP:127.0.0.1'));
-    my @queues = map { $rig->queue(url => $secure->url('/charges'), timeout => '1h', policy => { concurrency => 100 }) } 1 .. 10;
+    my @queues = map {
+        $rig->queue(
+            url     => $secure->url('/charges'),
+            timeout => '1h',
+            policy  => { concurrency => 100 }
+        )
+    } 1 .. 10;
 
     # Each stalls just short of its end. Most are past the cut; the rest swell when parsed.
     $secure->rules(

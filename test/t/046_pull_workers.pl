@@ -95,6 +95,17 @@ subtest 'wait' => sub {
     is_deeply([@{ $session->result }{qw(sqlstate out)}], ['00000', q{}], 'or lose its queue');
 };
 
+subtest 'a claim that finds only a stale job' => sub {
+    define('stale', q{, expires_after => '1ms'});
+    my $job = enqueue('stale');
+    $node->poll_until(
+        "SELECT enqueued_at < now() - interval '1ms' FROM dlq.jobs WHERE job_id = '$job'");
+    is($node->sql(<<~'SQL'), '0|t', 'does not sleep on its case');
+        SELECT count(*), clock_timestamp() < now() + '30s' FROM dlq_claim('stale', wait => '30s')
+        SQL
+    is($node->sql(state_of($job)), 'quarantined', 'which it commits');
+};
+
 subtest 'a claim survives a crash, even with synchronous_commit off' => sub {
     define('durable');
     my $job = enqueue('durable');
@@ -104,6 +115,19 @@ subtest 'a claim survives a crash, even with synchronous_commit off' => sub {
     is($node->sql(q{SELECT count(*) FROM dlq_claim('durable')}), 0, 'nobody else gets the job');
     $node->sql("SELECT dlq_complete('$lease')");
     is($node->sql(state_of($job)), 'done', 'and its lease still holds');
+};
+
+subtest 'a claim that no standby has gives no job' => sub {
+    enqueue('durable');
+    my $worker = $node->configure(synchronous_standby_names => 'missing')->restart->session;
+    $worker->send_sql(q{SELECT job_id FROM dlq_claim('durable')});
+    $node->poll_until('SELECT wait_event FROM pg_stat_activity WHERE pid = ' . $worker->pid,
+        'SyncRep');
+    $node->sql('SELECT pg_cancel_backend(' . $worker->pid . ')');
+
+    my $reply = $worker->result;
+    is("$reply->{sqlstate} <$reply->{out}>", '08006 <>', 'even when its wait is cancelled');
+    $node->configure(synchronous_standby_names => q{});
 };
 
 subtest 'a lease that runs out' => sub {

@@ -65,14 +65,16 @@ sub define ($queue, $options)
 sub start ($queue, $statements = q{})
 {
     $node->sql('TRUNCATE charges', @remote);
-    return $node->sql(qq{TRUNCATE local; SELECT dlq_enqueue('$queue', jsonb_build_array(:'sql'::text))},
+    return $node->sql(
+        qq{TRUNCATE local; SELECT dlq_enqueue('$queue', jsonb_build_array(:'sql'::text))},
         vars => { sql => $statements });
 }
 
 # The job's state, effect and class, then how many remote and local rows it left.
 sub ending ($job)
 {
-    $node->poll_until("SELECT state IN ('done', 'quarantined') FROM dlq.jobs WHERE job_id = '$job'");
+    $node->poll_until(
+        "SELECT state IN ('done', 'quarantined') FROM dlq.jobs WHERE job_id = '$job'");
     return $node->sql(<<~"SQL");
         SELECT concat_ws(' ', j.state, e.state, d.error_class,
             (SELECT count(*) FROM charges), (SELECT count(*) FROM local))
@@ -91,7 +93,8 @@ define(external => q{handler => 'obey', external => true});
 subtest 'a step that is not external cannot escape' => sub {
     my $file = $node->dir . '/escaped';
     is(run(plain => $_), $REFUSED, $_)
-      for $CHARGE, (map { "INSERT INTO $_ VALUES (\$1)" } qw(charges charges_view parted triggered)),
+      for $CHARGE,
+      (map { "INSERT INTO $_ VALUES (\$1)" } qw(charges charges_view parted triggered)),
       'WITH d AS (DELETE FROM charges RETURNING 1) TABLE d', 'UPDATE parted SET effect_key = $1',
       'TRUNCATE charges', 'TRUNCATE parted', 'SELECT untrusted()',
       q{DO LANGUAGE plpgsqlu 'BEGIN END'}, "COPY local TO '$file'",
@@ -144,17 +147,20 @@ subtest 'with a probe, or idempotent' => sub {
     my $fail_once = q{SELECT dlq_raise('timeout', 'no reply') WHERE nextval('tries') = 1};
     my $afresh    = sub (@job) { $node->sql('ALTER SEQUENCE tries RESTART'); run(@job) };
 
-    define(probed => q{handler => 'obey', external => true, probe => 'find', probe_delay => '20ms'});
+    define(
+        probed => q{handler => 'obey', external => true, probe => 'find', probe_delay => '20ms'});
     is($afresh->(probed => "$CHARGE / $fail_once"), 'done done 1 0', 'a charge is found');
     is($afresh->(probed => "$fail_once / $CHARGE"), 'done done 1 1', 'or made after all');
 
     define(again => q{handler => 'obey', external => true, idempotent => true});
-    is($afresh->(again => "$CHARGE / $fail_once"), 'done done 2 1', 'an idempotent one is repeated');
+    is($afresh->(again => "$CHARGE / $fail_once"), 'done done 2 1',
+        'an idempotent one is repeated');
     is($node->sql('SELECT count(DISTINCT effect_key) FROM charges'), 1, 'under the same key');
 
     define(pulled => q{probe => 'find'});
     my $job = start('pulled');
-    $node->sql(q{SELECT charge(effect_key), dlq_fail(lease, 'timeout', 'x') FROM dlq_claim('pulled')});
+    $node->sql(
+        q{SELECT charge(effect_key), dlq_fail(lease, 'timeout', 'x') FROM dlq_claim('pulled')});
     is(ending($job), 'done done 1 0', "any step's probe may ask through dblink");
 };
 
