@@ -197,10 +197,10 @@ store_plan(const Request *request, Replay *replay, const ReplayPlan *plan, List 
     ReplayOptions options = request->options;
 
     if (options.rate > queue->replay_rate)
-        ereport(NOTICE,
-                errmsg("the rate is held to the queue's replay_rate, %g a second",
-                       queue->replay_rate),
-                errhint("Raise it with dlq_define_queue's replay_rate."));
+        ereport(
+            NOTICE,
+            errmsg("the rate is held to the queue's replay_rate, %g a second", queue->replay_rate),
+            errhint("Raise it with dlq_define_queue's replay_rate."));
     options.steps = steps;
     options.accept = plan_steps_to_accept(plan);
 
@@ -246,7 +246,8 @@ replay_cohort(const Request *request, const Cohort *cohort)
 
     order.steps = steps_to_undo(request, queue);
 
-    ReplayPlan *plan = plan_make(queue, cohort->picks, cohort->count, &order, request->options.canary);
+    ReplayPlan *plan =
+        plan_make(queue, cohort->picks, cohort->count, &order, request->options.canary);
     Replay replay = {.state = REPLAY_PREVIEW, .jobs = plan->count};
 
     memcpy(replay.decided, plan->decided, sizeof(replay.decided));

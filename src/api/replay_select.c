@@ -27,13 +27,13 @@
 #define ANY_JOB "dlq.quarantine c WHERE $7 IS NULL AND "
 
 /* Fenced off, or stale statistics make each call walk the index of open cases. */
-#define NAMED_JOBS \
-    "(SELECT DISTINCT unnest($7) AS id) named, LATERAL (SELECT ctid, * FROM dlq.quarantine " \
+#define NAMED_JOBS                                                                                 \
+    "(SELECT DISTINCT unnest($7) AS id) named, LATERAL (SELECT ctid, * FROM dlq.quarantine "       \
     "WHERE job_id = named.id OFFSET 0) c WHERE "
-#define GATHER(jobs, order) \
-    "SELECT queue_id, string_agg(pick, '') FROM (SELECT c.queue_id, " \
-    "int8send(coalesce(c.lane_seq, 0)) || uuid_send(c.job_id) || tidsend(c.ctid) AS pick " \
-    "FROM " jobs FILTERS order " LIMIT $6) c " \
+#define GATHER(jobs, order)                                                                        \
+    "SELECT queue_id, string_agg(pick, '') FROM (SELECT c.queue_id, "                              \
+    "int8send(coalesce(c.lane_seq, 0)) || uuid_send(c.job_id) || tidsend(c.ctid) AS pick "         \
+    "FROM " jobs FILTERS order " LIMIT $6) c "                                                     \
     "GROUP BY queue_id"
 #define OLDEST_FIRST "ORDER BY c.job_id"
 
@@ -175,7 +175,9 @@ search(const Selector *selector)
     }
 
     int64 limit = Min(selector->max_jobs, MAX_REPLAY_JOBS + 1);
-    const char *sql = ids != NULL ? GATHER(NAMED_JOBS, OLDEST_FIRST) : limit == selector->max_jobs ? GATHER(ANY_JOB, OLDEST_FIRST) : GATHER(ANY_JOB, "");
+    const char *sql = ids != NULL                   ? GATHER(NAMED_JOBS, OLDEST_FIRST)
+                      : limit == selector->max_jobs ? GATHER(ANY_JOB, OLDEST_FIRST)
+                                                    : GATHER(ANY_JOB, "");
     return query(sql, "xssxxlx", INT4ARRAYOID, queues_to_search(selector), selector->signature,
                  selector->error_class, TIMESTAMPTZOID,
                  (NullableDatum){.value = TimestampTzGetDatum(selector->since)}, TIMESTAMPTZOID,
@@ -214,7 +216,8 @@ selector_match(const Selector *selector)
         *cohort = (Cohort){queue, (const Pick *) VARDATA(picks),
                            (int) (VARSIZE_ANY_EXHDR(picks) / sizeof(Pick))};
         matched += cohort->count;
-        check_limit(matched, "Add max_jobs => " CppAsString2(MAX_REPLAY_JOBS) " to take the oldest.");
+        check_limit(matched,
+                    "Add max_jobs => " CppAsString2(MAX_REPLAY_JOBS) " to take the oldest.");
         qsort(VARDATA(picks), cohort->count, sizeof(Pick), compare_picks);
         cohorts = lappend(cohorts, cohort);
     }

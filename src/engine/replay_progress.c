@@ -64,7 +64,8 @@ is_stranded(const pg_uuid_t *job_id)
     Case blocker;
     Job job;
 
-    if (outbox_get(job_id, ACCESS_READ, &job) != FOUND_ROW || track_holder(job.track) != HOLDER_LANE)
+    if (outbox_get(job_id, ACCESS_READ, &job) != FOUND_ROW ||
+        track_holder(job.track) != HOLDER_LANE)
         return false;
 
     pg_uuid_t lane = lanes_lane_of(&job);
@@ -87,7 +88,8 @@ bool
 replay_has_news(const Replay *replay)
 {
     for (int i = 0; i < replay_in_flight(replay); i++)
-        if (find_job(replay->replay_id, (pg_uuid_t *) VARDATA_ANY(replay->in_flight) + i) != JOB_UNDER_WAY)
+        if (find_job(replay->replay_id, (pg_uuid_t *) VARDATA_ANY(replay->in_flight) + i) !=
+            JOB_UNDER_WAY)
             return true;
     return false;
 }

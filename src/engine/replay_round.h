@@ -26,10 +26,10 @@ typedef struct Round
     pg_uuid_t flying[MAX_WAVE]; /* Replay.in_flight, unpacked */
     int flying_count;
     int canaries_flying;
-    int ended;     /* in this round */
-    int succeeded; /* of those */
-    int64 latency; /* of one that succeeded; 0 if none did */
-    bool moved;    /* a job was sent, counted or left out */
+    int ended;        /* in this round */
+    int succeeded;    /* of those */
+    int64 latency;    /* of one that succeeded; 0 if none did */
+    bool moved;       /* a job was sent, counted or left out */
     bool out_of_time; /* feeding stopped, with more to send */
 } Round;
 

@@ -35,7 +35,8 @@ next_case(void)
 }
 
 static PlanGroup *
-find_group(ReplayPlan *plan, const char *signature, const char *steps, Ruling ruling, bool corrected)
+find_group(ReplayPlan *plan, const char *signature, const char *steps, Ruling ruling,
+           bool corrected)
 {
     /* Neighbours are mostly alike, and comparing is cheaper than hashing. */
     PlanGroup *latest = plan->latest;
@@ -59,10 +60,10 @@ find_group(ReplayPlan *plan, const char *signature, const char *steps, Ruling ru
 
     MemoryContext scratch = MemoryContextSwitchTo(plan->memory);
     *group = (PlanGroup){.digest = digest,
-                     .signature = pstrdup(signature),
-                     .steps = pstrdup(steps),
-                     .ruling = {ruling.decision, pstrdup(ruling.why)},
-.corrected = corrected};
+                         .signature = pstrdup(signature),
+                         .steps = pstrdup(steps),
+                         .ruling = {ruling.decision, pstrdup(ruling.why)},
+                         .corrected = corrected};
     plan->groups = lappend(plan->groups, group);
     MemoryContextSwitchTo(scratch);
     return group;
@@ -125,8 +126,9 @@ add_case(ReplayPlan *plan, Case *kase, const Order *order)
     entry->job_id = kase->job.job_id;
     entry->lane_seq = kase->job.lane_seq;
     entry->revision = kase->revision;
-    join_group(entry, find_group(plan, kase->signature, steps, ruling,
-                                 ruling.decision == REMEDY_REPLAY && kase->job.payload_version != 0));
+    join_group(entry,
+               find_group(plan, kase->signature, steps, ruling,
+                          ruling.decision == REMEDY_REPLAY && kase->job.payload_version != 0));
 }
 
 /* Only the pattern of each message is kept, so that erasing a job leaves nothing of it here. */
@@ -136,7 +138,8 @@ keep_dry_run(ReplayPlan *plan, PlanGroup *group, int32 jobs, List *dry_steps)
     JsonBuilder builder = {0};
     ListCell *cell;
 
-    if (group->dry_run != NULL || (list_length(plan->groups) > MANY_GROUPS && jobs <= plan->count / MANY_GROUPS))
+    if (group->dry_run != NULL ||
+        (list_length(plan->groups) > MANY_GROUPS && jobs <= plan->count / MANY_GROUPS))
         return;
     json_open_array(&builder, NULL);
     foreach (cell, dry_steps)
@@ -247,7 +250,8 @@ check_order(ReplayPlan *plan, PlanEntry *entry)
         return;
     entry->behind = true;
 
-    const PlanEntry *ahead = bsearch(&seq, plan->entries, plan->count, sizeof(PlanEntry), compare_lane_seq);
+    const PlanEntry *ahead =
+        bsearch(&seq, plan->entries, plan->count, sizeof(PlanEntry), compare_lane_seq);
     if (ahead == NULL || ahead->group->ruling.decision == REMEDY_INVESTIGATE)
         join_group(entry, group_to_investigate(plan, entry,
                                                "an earlier job with its ordering key is still "
@@ -286,8 +290,7 @@ choose_canaries(ReplayPlan *plan, int canaries_each)
 }
 
 ReplayPlan *
-plan_make(const Queue *queue, const Pick *picks, int count, const Order *order,
-          int canaries_each)
+plan_make(const Queue *queue, const Pick *picks, int count, const Order *order, int canaries_each)
 {
     ReplayPlan *plan = palloc0(sizeof(ReplayPlan));
     plan->queue = queue;

@@ -31,8 +31,8 @@ typedef struct PlanGroup
     int32 jobs;
     int32 passed; /* dry runs */
     int32 failed;
-    int32 seen;          /* members walked so far in a pass */
-    Jsonb *dry_run;      /* a member's */
+    int32 seen;              /* members walked so far in a pass */
+    Jsonb *dry_run;          /* a member's */
     struct PlanGroup *fails; /* where the latest member that failed its dry run went */
 } PlanGroup;
 
@@ -61,9 +61,10 @@ typedef struct ReplayPlan
     bool dry_run_failed; /* for any job */
 } ReplayPlan;
 
-/* picks are in the order of ReplayPlan.entries. Cases that have closed or are replaying are passed over. */
+/* picks are in the order of ReplayPlan.entries. Cases that have closed or are replaying are passed
+ * over. */
 extern ReplayPlan *plan_make(const Queue *queue, const Pick *picks, int count, const Order *order,
-                       int canaries_each);
+                             int canaries_each);
 
 /* replay_report.c. Lists are of step names, in the queue's order. */
 extern List *plan_steps_run(const ReplayPlan *plan);

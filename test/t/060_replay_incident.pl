@@ -35,31 +35,38 @@ wait_for_cases($node, $payments, 200);
 wait_for_cases($node, 'orders',  39_800);
 $pay->rules;
 
-is($node->sql('SELECT error_class, open, unknown_effects FROM dlq.signatures ORDER BY open'),
-    "downstream|200|200\nformat|9950|0\nreference|29850|0", 'three signatures');
+is(
+    $node->sql('SELECT error_class, open, unknown_effects FROM dlq.signatures ORDER BY open'),
+    "downstream|200|200\nformat|9950|0\nreference|29850|0",
+    'three signatures'
+);
 
 $node->sql(q{INSERT INTO tax_code VALUES ('new')});
 my @replays = split /\n/, plan_replay($node, q{since => now() - interval '1 hour'});
-is(
-    $node->sql('SELECT jobs, to_replay, to_investigate FROM dlq.replays ORDER BY jobs'),
-    "200|0|200\n39800|29850|9950",
-    'the unfixed cause and the unknown payments are held back'
-);
+is($node->sql('SELECT jobs, to_replay, to_investigate FROM dlq.replays ORDER BY jobs'),
+    "200|0|200\n39800|29850|9950", 'the unfixed cause and the unknown payments are held back');
 approve_now($node, $replays[0]);
 $node->sql("SELECT dlq_approve($replays[1], 200, start_at => now())");
-is(wait_for_replay($node, $replays[0], 'state, succeeded, failed, effects_avoided, progress'),
-    'finished|29850|0|29850|1.000', 'the fixed cause replays');
+is(
+    wait_for_replay($node, $replays[0], 'state, succeeded, failed, effects_avoided, progress'),
+    'finished|29850|0|29850|1.000',
+    'the fixed cause replays'
+);
 is($node->sql(q{SELECT verdict, count(*) FROM dlq.cases WHERE state = 'closed' GROUP BY 1}),
     'converged|29850', 'and converges');
-is($node->sql('SELECT count(*), count(DISTINCT n) FROM invoice'),  '29850|29850', 'one invoice each');
-is($node->sql('SELECT count(*), count(DISTINCT n) FROM reserved'), '39800|39800', 'no step ran twice');
+is($node->sql('SELECT count(*), count(DISTINCT n) FROM invoice'), '29850|29850',
+    'one invoice each');
+is($node->sql('SELECT count(*), count(DISTINCT n) FROM reserved'),
+    '39800|39800', 'no step ran twice');
 is(wait_for_replay($node, $replays[1]), 'finished|0|0', 'an approval does not lift a doubt');
 is($pay->stats->{requests},             200,            'no payment was sent again');
 
 $rig->call('dlq_define_step', queue => $payments, step => 'pay', $rig->probed, probe_delay => '0');
-$node->sql("SELECT count(*) FROM dlq.dead_letters d, dlq_reconcile(d.job_id) WHERE queue = '$payments'");
+$node->sql(
+    "SELECT count(*) FROM dlq.dead_letters d, dlq_reconcile(d.job_id) WHERE queue = '$payments'");
 my $rest = approve_now($node, plan_replay($node, "queue => '$payments'"));
-is(wait_for_replay($node, $rest), 'finished|80|0', 'a probe frees the payments that were not taken');
+is(wait_for_replay($node, $rest), 'finished|80|0',
+    'a probe frees the payments that were not taken');
 
 my %charged;
 $charged{ $_->{n} }++ for $pay->ledger;

@@ -47,8 +47,12 @@ subtest 'a scheduled start, and a rate' => sub {
     $node->sql("SELECT dlq_approve($id, 30, start_at => now() + '300 ms')");
     is(wait_for_replay($node, $id), 'finished|30|0', 'its start can be brought forward');
     is(
-        replay_of($node, $id, q{started_at >= start_at, rate, finished_at - started_at >= '650 ms'}),
-        't|40|t', q{it keeps to its time and to the queue's rate});
+        replay_of(
+            $node, $id, q{started_at >= start_at, rate, finished_at - started_at >= '650 ms'}
+        ),
+        't|40|t',
+        q{it keeps to its time and to the queue's rate}
+    );
     once_each(30, 'a dead letter that came after the plan is not in it');
 };
 
@@ -79,8 +83,11 @@ subtest 'a stop' => sub {
     poll_replay($id, 'succeeded > 3');
     $node->sql("SELECT dlq_stop_replay($id, 'wrong moment')");
     my $sent = wait_for_replay($node, $id, 'succeeded');
-    is($node->sql(q{SELECT state, count(*) FROM dlq.dead_letters WHERE queue = 'stop' GROUP BY 1}),
-        'open|' . (200 - $sent), 'the rest stay in quarantine');
+    is(
+        $node->sql(q{SELECT state, count(*) FROM dlq.dead_letters WHERE queue = 'stop' GROUP BY 1}),
+        'open|' . (200 - $sent),
+        'the rest stay in quarantine'
+    );
     ok($node->wait_for_log(qr/replay $id of queue \W+stop\W+ stopped: wrong moment/), 'an alert');
     wait_for_replay($node, approve_now($node, plan_replay($node, $cohort)));
     once_each(200, 'a new replay finishes them');
@@ -138,10 +145,12 @@ subtest 'large jobs' => sub {
 
 subtest 'many single replays' => sub {
     fixed_cohort('single', 300);
-    $node->sql(q{SELECT count(*) FROM dlq.dead_letters d, dlq_replay(d.job_id, 'one by one')
-        WHERE queue = 'single'});
-    $node->poll_until(q{SELECT count(*) FROM dlq.replays WHERE queue = 'single' AND state = 'finished'},
-        300);
+    $node->sql(
+        q{SELECT count(*) FROM dlq.dead_letters d, dlq_replay(d.job_id, 'one by one')
+        WHERE queue = 'single'}
+    );
+    $node->poll_until(
+        q{SELECT count(*) FROM dlq.replays WHERE queue = 'single' AND state = 'finished'}, 300);
     once_each(300, 'all finish');
 };
 
@@ -171,13 +180,17 @@ subtest 'four operators plan, approve, stop and correct at once' => sub {
         SQL
     $node->pgbench("\\set choice random(1, 4)\nCALL meddle(:choice)",
         '--client=4', '--transactions=60');
-    $node->poll_until(q{SELECT bool_and(finished_at IS NOT NULL) FROM dlq.replays
-        WHERE queue = 'crowd' AND state <> 'planned'});
+    $node->poll_until(
+        q{SELECT bool_and(finished_at IS NOT NULL) FROM dlq.replays
+        WHERE queue = 'crowd' AND state <> 'planned'}
+    );
     my $rest = plan_replay($node, $cohort);
     wait_for_replay($node, approve_now($node, $rest)) if $rest;
     once_each(1500, 'each effect happens once');
-    is($node->sql(q{SELECT sum(succeeded), min(remaining) FROM dlq.replays WHERE queue = 'crowd'}),
-        '1500|0', 'and each job is counted by one replay');
+    is(
+        $node->sql(q{SELECT sum(succeeded), min(remaining) FROM dlq.replays WHERE queue = 'crowd'}),
+        '1500|0', 'and each job is counted by one replay'
+    );
 };
 
 subtest 'a plan lapses' => sub {

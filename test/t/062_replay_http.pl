@@ -39,7 +39,8 @@ for my $fault ([doubled => [{ n => 1 }, { n => 1 }]], [different => [{ n => 999 
 {
     my ($queue, $records) = @{$fault};
     subtest "a $queue record" => sub {
-        my $id = plan_replay($node, charged_cohort($queue, 100) . ', canary => 0, max_error_rate => 1');
+        my $id =
+          plan_replay($node, charged_cohort($queue, 100) . ', canary => 0, max_error_rate => 1');
         $pay->rules({ method => 'GET', path => "/$queue", times => 1, json => $records });
         approve_now($node, $id);
 
@@ -47,11 +48,13 @@ for my $fault ([doubled => [{ n => 1 }, { n => 1 }]], [different => [{ n => 999 
         like(replay_of($node, $id, 'stop_reason'), qr/^divergence/, 'which says why');
         is(
             $node->sql(
-                "SELECT state, count(*) FROM dlq.dead_letters WHERE queue = '$queue' GROUP BY 1 ORDER BY 1"),
+                "SELECT state, count(*) FROM dlq.dead_letters WHERE queue = '$queue' GROUP BY 1 ORDER BY 1"
+            ),
             "divergent|1\nopen|99",
             'the case is divergent, and the rest untouched'
         );
-        ok($node->wait_for_log(qr/replay $id of queue .* stopped: divergence/), 'an alert is raised');
+        ok($node->wait_for_log(qr/replay $id of queue .* stopped: divergence/),
+            'an alert is raised');
 
         my $again = approve_now($node, plan_replay($node, "queue => '$queue'"));
         is(wait_for_replay($node, $again, 'state, succeeded, to_investigate'),
@@ -60,7 +63,8 @@ for my $fault ([doubled => [{ n => 1 }, { n => 1 }]], [different => [{ n => 999 
         is(
             $node->sql(
                 "SELECT to_compensate
-                FROM dlq_replay(queue => '$queue', action => 'compensate', steps => '{charge}')"),
+                FROM dlq_replay(queue => '$queue', action => 'compensate', steps => '{charge}')"
+            ),
             $queue eq 'different' ? 1 : 0,
             'one refund can put a different record right, but not a doubled one'
         );
@@ -71,16 +75,21 @@ subtest 'compensation' => sub {
     my $cohort = charged_cohort('withdrawn', 20) . q{, action => 'compensate'};
     my $id     = plan_replay($node, "$cohort, canary => 1");
     $node->sql('TRUNCATE done');
-    like($node->try_sql("SELECT dlq_approve($id, 20)")->{err},
-        qr/accept => '\{charge\}'/, 'a refund must be accepted');
+    like(
+        $node->try_sql("SELECT dlq_approve($id, 20)")->{err},
+        qr/accept => '\{charge\}'/,
+        'a refund must be accepted'
+    );
 
     $pay->rules({ fault => 'lost_reply', path => '/refunds', times => 1 });
     is(wait_for_replay($node, approve_now($node, $id)), 'stopped|0|1', 'a lost reply stops it');
     $id = approve_now($node, plan_replay($node, $cohort));
     is(wait_for_replay($node, $id, 'succeeded, to_investigate'), '19|1', 'that refund is in doubt');
 
-    $node->sql(q{SELECT dlq_set_effect(job_id, 'charge', 'done', 'the refund is on the statement')
-        FROM dlq.dead_letters WHERE queue = 'withdrawn'});
+    $node->sql(
+        q{SELECT dlq_set_effect(job_id, 'charge', 'done', 'the refund is on the statement')
+        FROM dlq.dead_letters WHERE queue = 'withdrawn'}
+    );
     wait_for_replay($node, approve_now($node, plan_replay($node, $cohort)));
     is_deeply(
         [sort map { $_->{charge} } $pay->ledger('refunds')],
@@ -88,8 +97,10 @@ subtest 'compensation' => sub {
         'one refund for each charge'
     );
     is($node->sql('SELECT * FROM effects'), 'undo reserve|20|20', 'and the stock is released');
-    is($node->sql(q{SELECT verdict, count(*) FROM dlq.cases WHERE queue = 'withdrawn' GROUP BY 1}),
-        'compensated|20', 'the cases close');
+    is(
+        $node->sql(q{SELECT verdict, count(*) FROM dlq.cases WHERE queue = 'withdrawn' GROUP BY 1}),
+        'compensated|20', 'the cases close'
+    );
 };
 
 subtest 'a destination that slows down' => sub {

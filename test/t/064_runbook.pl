@@ -50,7 +50,7 @@ my $output;
 for my $section (split /^## /m, slurp('docs/runbook.md'))
 {
     my ($title) = $section =~ /\A(.*)/;
-    $node->poll_until('SELECT state FROM dlq.replays', 'finished') if $title =~ /Prove it/;
+    $node->poll_until('SELECT state FROM dlq.replays', 'finished')     if $title =~ /Prove it/;
     is(scalar $pay->ledger, 44, 'nothing is sent before the approval') if $title =~ /Approve/;
     for my $statements ($section =~ /^```sql\n(.*?)^```/msg)
     {
@@ -61,7 +61,8 @@ for my $section (split /^## /m, slurp('docs/runbook.md'))
 }
 
 is($output, "converged|47\n0", 'the cohort is closed');
-is_deeply([sort { $a <=> $b } map { $_->{n} } $pay->ledger], [1 .. 47], 'one charge for each order');
+is_deeply([sort { $a <=> $b } map { $_->{n} } $pay->ledger], [1 .. 47],
+    'one charge for each order');
 is($node->sql("SELECT count(*), count(DISTINCT n) FROM $_"), '47|47', "one row each in $_")
   for qw(reserved invoice);
 

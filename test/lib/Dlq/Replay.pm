@@ -17,7 +17,8 @@ sub open_shop ($node)
 
 sub wait_for_cases ($node, $queue, $count)
 {
-    return $node->poll_until("SELECT count(*) FROM dlq.dead_letters WHERE queue = '$queue'", $count);
+    return $node->poll_until("SELECT count(*) FROM dlq.dead_letters WHERE queue = '$queue'",
+        $count);
 }
 
 # Takes dlq_replay's arguments as SQL, and gives the replay's id.
