@@ -74,6 +74,17 @@ typedef struct Effect
     Jsonb *result;
 } Effect;
 
+/*
+ * Set by a worker that could run the next job of an ordering key at once. If that job would become
+ * due on this track, it is taken and put here instead, and the worker must settle it.
+ */
+typedef struct Heir
+{
+    int32 track;
+    int32 priority;
+    struct Job *job;
+} Heir;
+
 /* The columns of dlq.outbox. Zero or NULL stands for SQL's NULL, except in version. */
 typedef struct Job
 {
@@ -110,6 +121,7 @@ typedef struct Job
     Jsonb *headers;
     Datum payload; /* may be toasted, so that moving a job on does not copy it */
 
+    Heir *heir;
     bool removed;  /* its outbox row is deleted already, in the hope that it finishes */
     bool unpacked; /* effects has taken over from progress */
     List *effects;

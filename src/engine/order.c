@@ -41,24 +41,36 @@ order_hand_over(Job *from, Job *to)
     from->lane_seq = 0;
 }
 
-/* Unblock the first job after seq. False if an open transaction leaves that in doubt. */
+/* False if an open transaction leaves it in doubt which job is first. */
 static bool
-advance(const pg_uuid_t *lane, int64 seq)
+unblock(const LaneEntry *first, Heir *heir)
 {
-    LaneEntry first;
+    TimestampTz now = GetCurrentTimestamp();
     Job job;
 
-    if (!lanes_after(lane, seq, &first))
-        return true;
-    if (TransactionIdIsValid(first.row.writer))
+    if (TransactionIdIsValid(first->row.writer))
         return false;
-    if (outbox_get(&first.job_id, ACCESS_READ, &job) != FOUND_ROW ||
+    if (outbox_get(&first->job_id, ACCESS_READ, &job) != FOUND_ROW ||
         track_holder(job.track) != HOLDER_LANE)
         return true;
     job.track = track_of(track_step(job.track), HOLDER_NONE, track_action(job.track));
-    job.due_at = Max(job.run_at, GetCurrentTimestamp());
+    job.due_at = Max(job.run_at, now);
     job.run_at = 0;
-    return outbox_try_save(&job);
+    if (heir == NULL || heir->track != job.track || heir->priority != job.priority ||
+        job.due_at > now || job.suspect)
+        return outbox_try_save(&job);
+    if (!outbox_take(&job, true))
+        return false;
+    heir->job = memcpy(palloc(sizeof(Job)), &job, sizeof(Job));
+    return true;
+}
+
+static bool
+advance(const pg_uuid_t *lane)
+{
+    LaneEntry first;
+
+    return !lanes_after(lane, 0, &first) || unblock(&first, NULL);
 }
 
 void
@@ -69,15 +81,17 @@ order_leave(Job *job, const Queue *queue)
 
     pg_uuid_t lane = lanes_lane_of(job);
     /* A job that finished was first, so the dead entries before it need no second look. */
-    int64 from = job->finished_at != 0 && track_holder(job->track) != HOLDER_LANE && !job->cancelled
-                     ? job->lane_seq
-                     : 0;
+    bool was_first =
+        job->finished_at != 0 && track_holder(job->track) != HOLDER_LANE && !job->cancelled;
+    LaneEntry next;
 
-    if (from != 0 && job->version != NO_VERSION)
+    if (was_first && job->version != NO_VERSION)
         lanes_apply_version(&lane, queue, job->version);
-    lanes_remove(&lane, job->lane_seq);
+
+    bool has_next = lanes_remove(&lane, job->lane_seq, &next);
+
     job->lane_seq = 0;
-    if (!advance(&lane, from))
+    if (was_first ? has_next && !unblock(&next, job->heir) : !advance(&lane))
         lanes_ring(&lane);
 }
 
@@ -101,7 +115,7 @@ answer_bells(pg_uuid_t *last, int limit, int *met)
 
     for (*met = 0; *met < limit && scan_next(scan, &bell); (*met)++)
     {
-        answered += advance(&bell.lane, 0) && table_try_delete(&bell_table, &bell.row);
+        answered += advance(&bell.lane) && table_try_delete(&bell_table, &bell.row);
         *last = bell.bell_id;
     }
     scan_end(scan);

@@ -57,26 +57,38 @@ lanes_append(const pg_uuid_t *lane, const pg_uuid_t *job_id)
     return entry.seq;
 }
 
-void
-lanes_remove(const pg_uuid_t *lane, int64 seq)
+static RowScan *
+scan_lane(const pg_uuid_t *lane, StrategyNumber strategy, RegProcedure test, int64 seq)
 {
-    Datum key[] = {UUIDPGetDatum(lane), Int64GetDatum(seq)};
-    LaneEntry entry;
+    ScanKeyData keys[2];
 
-    if (table_get(&lane_table, key, ACCESS_READ, &entry) == FOUND_ROW)
-        table_delete(&lane_table, &entry.row);
+    ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_UUID_EQ, UUIDPGetDatum(lane));
+    ScanKeyInit(&keys[1], 2, strategy, test, Int64GetDatum(seq));
+    return table_scan(&lane_table, keys, 2, ACCESS_DIRTY);
+}
+
+bool
+lanes_remove(const pg_uuid_t *lane, int64 seq, LaneEntry *next)
+{
+    RowScan *scan = scan_lane(lane, BTGreaterEqualStrategyNumber, F_INT8GE, seq);
+    bool found = scan_next(scan, next);
+
+    if (found && next->seq == seq)
+    {
+        table_delete(&lane_table, &next->row);
+        found = scan_next(scan, next);
+    }
+    scan_end(scan);
+    /* That scan read the index before the delete, so it may have missed a newcomer. */
+    return found || lanes_after(lane, seq, next);
 }
 
 static bool
 neighbour(const pg_uuid_t *lane, int64 seq, bool before, LaneEntry *entry)
 {
-    ScanKeyData keys[2];
+    RowScan *scan = before ? scan_lane(lane, BTLessStrategyNumber, F_INT8LT, seq)
+                           : scan_lane(lane, BTGreaterStrategyNumber, F_INT8GT, seq);
 
-    ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_UUID_EQ, UUIDPGetDatum(lane));
-    ScanKeyInit(&keys[1], 2, before ? BTLessStrategyNumber : BTGreaterStrategyNumber,
-                before ? F_INT8LT : F_INT8GT, Int64GetDatum(seq));
-
-    RowScan *scan = table_scan(&lane_table, keys, 2, ACCESS_DIRTY);
     if (before)
         scan_backward(scan);
 

@@ -37,7 +37,7 @@ extern int64 lanes_append(const pg_uuid_t *lane, const pg_uuid_t *job_id); /* gi
 /* Before appending in a copy, whose sequence logical replication may have left behind. */
 extern void lanes_catch_up(const pg_uuid_t *lane);
 
-extern void lanes_remove(const pg_uuid_t *lane, int64 seq);
+extern bool lanes_remove(const pg_uuid_t *lane, int64 seq, LaneEntry *next); /* is there one? */
 extern bool lanes_before(const pg_uuid_t *lane, int64 seq, LaneEntry *entry);
 extern bool lanes_after(const pg_uuid_t *lane, int64 seq, LaneEntry *entry);
 

@@ -78,7 +78,7 @@ outbox_give_back(const Job *job)
         cursor_add(&note_for(job)->on_commit, &mark);
 }
 
-/* Where this process last put a job. Whoever leases one mostly settles it too. */
+/* Where this process last put a leased job. Whoever leases one mostly settles it too. */
 static ItemPointer
 last_place(const pg_uuid_t *job_id)
 {
@@ -188,7 +188,8 @@ outbox_try_save(Job *job)
     job_pack(job);
     if (!table_try_update(&outbox_table, job))
         return passed_over();
-    *last_place(&job->job_id) = job->row.tid;
+    if (job->fence != 0)
+        *last_place(&job->job_id) = job->row.tid;
     outbox_give_back(job);
     return true;
 }

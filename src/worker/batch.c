@@ -3,8 +3,9 @@
  *
  * Jobs run in groups, each in one subtransaction. A group is a single job until the step has had
  * a long run of successes; when a larger group fails, its other jobs run again at no cost in
- * attempts. A job in a group goes straight on to its next SQL step; if that one fails, the job too
- * runs again, a step at a time. A job that is slow or waits for a lock beside others is cancelled
+ * attempts. In a group, a call may be chained to the last with no write in between: the job's next
+ * SQL step, or the next job of its ordering key. If that fails, all of it runs again, unchained.
+ * A job that is slow or waits for a lock beside others is cancelled
  * and run alone, so that it cannot keep their locks from the application.
  */
 #include "postgres.h"
@@ -24,25 +25,13 @@
 #include "store/config.h"
 #include "store/outbox.h"
 #include "worker/batch.h"
+#include "worker/pace.h"
 #include "worker/worker.h"
 
-#define MAX_BATCH 1024
-#define MAX_GROUP 128
-#define SUCCESSES_FOR_EACH_IN_GROUP 32
-#define BATCH_TIME 10000
 #define SHARED_JOB_TIME 100000
 
 /* Past PGPROC_MAX_CACHED_SUBXIDS, every snapshot in the cluster gets slower. */
 #define MAX_SUBTRANSACTIONS (PGPROC_MAX_CACHED_SUBXIDS - 4)
-
-/* What this runner has learnt about a track. */
-typedef struct Pace
-{
-    int32 track;
-    int size;
-    int successes; /* in a row */
-    int alone;     /* jobs still to run singly, after a failed commit */
-} Pace;
 
 typedef struct Batch
 {
@@ -53,7 +42,9 @@ typedef struct Batch
     int count;
     int next;
     int group_end;
+    int room; /* for more jobs in the group */
     bool grouped;
+    bool chained;    /* the call in progress is not the first for jobs[next] */
     bool has_writes; /* a handler has succeeded */
     bool over;
     TimestampTz now;
@@ -63,14 +54,13 @@ typedef struct Batch
     bool in_handler;
 } Batch;
 
-static Pace paces[256];
 static volatile bool has_full_time;
 
 /* The batch in progress, for when its commit fails. */
 static struct
 {
     Pace *pace;
-    int count;
+    int count; /* of jobs and chained calls */
     pg_uuid_t first;
 } latest;
 
@@ -85,7 +75,7 @@ arm_for(const Batch *batch, const Step *step)
 {
     int64 shared_time = Min(SHARED_JOB_TIME, DeadlockTimeout * INT64CONST(1000) / 4);
 
-    has_full_time = batch->count == 1 || step->timeout <= shared_time;
+    has_full_time = latest.count == 1 || step->timeout <= shared_time;
     watchdog_arm(batch->now, batch->now + (has_full_time ? step->timeout : shared_time));
     /* Two batches that touch the same rows would otherwise deadlock for all of that time. */
     if (!has_full_time && batch->has_writes)
@@ -101,6 +91,12 @@ check_limits(Batch *batch, int used)
                    MyProc->subxidStatus.count + used >= MAX_SUBTRANSACTIONS;
 }
 
+static bool
+may_chain(const Batch *batch)
+{
+    return batch->grouped && batch->action == ACTION_RUN && batch->step->queue->rate == 0;
+}
+
 /* The step that a job in a group may go straight on to, which saves writing it in between. */
 static const Step *
 step_to_chain(const Batch *batch, const Step *step)
@@ -108,7 +104,7 @@ step_to_chain(const Batch *batch, const Step *step)
     const Queue *queue = step->queue;
     const Step *next = step + 1;
 
-    if (!batch->grouped || batch->action != ACTION_RUN || queue->rate != 0)
+    if (!may_chain(batch))
         return NULL;
     while (next < queue->steps + queue->step_count && next->dropped)
         next++;
@@ -119,15 +115,20 @@ step_to_chain(const Batch *batch, const Step *step)
 }
 
 static bool
-begin_job(Batch *batch, Job *job, int index)
+expects_to_finish(const Batch *batch, const Job *job)
 {
     const Step *last = batch->step;
 
     for (const Step *next; (next = step_to_chain(batch, last)) != NULL;)
         last = next;
-    *job = batch->jobs[index];
-    return outbox_take(job, settle_will_finish(job, last)) &&
-           settle_start(job, batch->step, batch->now);
+    return settle_will_finish(job, last);
+}
+
+static bool
+take_next(Batch *batch, Job *job)
+{
+    *job = batch->jobs[batch->next];
+    return outbox_take(job, expects_to_finish(batch, job));
 }
 
 static Outcome
@@ -150,26 +151,49 @@ call_step(Batch *batch, Job *job, const Step *step)
     return outcome;
 }
 
+/* If the job ends and its ordering key passes to one that can run at once, that is put in heir. */
+static void
+run_steps(Batch *batch, Job *job, Heir *heir)
+{
+    const Step *step = batch->step;
+
+    while (settle_start(job, step, batch->now))
+    {
+        Outcome outcome = call_step(batch, job, step);
+        const Step *next = batch->over ? NULL : step_to_chain(batch, step);
+
+        job->heir = batch->over ? NULL : heir;
+        if (!settle_outcome_before(job, step, &outcome, next, batch->now))
+        {
+            pace_note_success(batch->pace);
+            return;
+        }
+        step = next;
+        batch->chained = true;
+        latest.count++;
+    }
+}
+
 static void
 run_job(Batch *batch)
 {
-    const Step *step = batch->step;
     Job job;
 
-    if (!begin_job(batch, &job, batch->next))
+    batch->chained = false;
+    if (!take_next(batch, &job))
         return;
     for (;;)
     {
-        Outcome outcome = call_step(batch, &job, step);
-        const Step *next = batch->over ? NULL : step_to_chain(batch, step);
+        bool may_inherit = --batch->room > 0 && job.ordering_key != NULL && may_chain(batch);
+        Heir heir = {job.track, job.priority};
 
-        if (!settle_outcome_before(&job, step, &outcome, next, batch->now) ||
-            !settle_start(&job, next, batch->now))
-            break;
-        step = next;
+        run_steps(batch, &job, may_inherit ? &heir : NULL);
+        if (heir.job == NULL)
+            return;
+        job = *heir.job;
+        batch->chained = true;
+        latest.count++;
     }
-    batch->pace->successes =
-        Min(batch->pace->successes + 1, MAX_GROUP * SUCCESSES_FOR_EACH_IN_GROUP);
 }
 
 static void
@@ -185,7 +209,7 @@ run_group(void *argument)
     Batch *batch = argument;
     MemoryContext caller = MemoryContextSwitchTo(batch->job_memory);
 
-    while (batch->next < batch->group_end && !batch->over)
+    while (batch->next < batch->group_end && batch->room > 0 && !batch->over)
     {
         MemoryContextReset(batch->job_memory);
         run_job(batch);
@@ -201,9 +225,8 @@ charge_next(Batch *batch, Outcome *outcome, TimestampTz started_at)
     MemoryContext caller = MemoryContextSwitchTo(batch->job_memory);
     Job job;
 
-    batch->now = started_at;
     batch->grouped = false;
-    bool taken = begin_job(batch, &job, batch->next);
+    bool taken = take_next(batch, &job) && settle_start(&job, batch->step, started_at);
     batch->now = GetCurrentTimestamp();
     if (taken)
         settle_outcome(&job, batch->step, outcome, batch->now);
@@ -229,10 +252,10 @@ run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): the inner call ru
     while (batch->next < end && !batch->over)
     {
         int first = batch->next;
-        int size = Max(batch->pace->successes / SUCCESSES_FOR_EACH_IN_GROUP, 1);
 
-        batch->group_end = Min(first + size, end);
-        batch->grouped = size > 1 && batch->count > 1;
+        batch->group_end = end;
+        batch->room = pace_group_size(batch->pace);
+        batch->grouped = batch->room > 1 && !batch->jobs[first].suspect;
         ErrorData *error = handler_protect(run_group, batch);
         if (error == NULL)
             continue;
@@ -243,7 +266,7 @@ run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): the inner call ru
         Outcome outcome = {.failed = true};
         TimestampTz started_at = batch->now;
         int failed = batch->next;
-        bool chained = batch->intent.step != batch->step;
+        bool chained = batch->chained;
 
         handler_describe_error(&batch->intent, error, &outcome.failure);
         batch->in_handler = false;
@@ -257,24 +280,11 @@ run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): the inner call ru
         }
         run_until(batch, failed);
         batch->pace->successes = 0;
-        if (batch->has_writes && neighbours_may_cause(error))
+        if (chained || (batch->has_writes && neighbours_may_cause(error)))
             batch->over = true; /* so that it is tried again in a new transaction */
-        else if (!chained && batch->next == failed && (failed == first || !batch->over))
+        else if (batch->next == failed && (failed == first || !batch->over))
             charge_next(batch, &outcome, started_at);
     }
-}
-
-static void
-adjust_pace(const Batch *batch)
-{
-    Pace *pace = batch->pace;
-
-    if (pace->alone > 0)
-        pace->size = 1;
-    else if (batch->over)
-        pace->size = Max(batch->next, 1);
-    else if (batch->count == pace->size)
-        pace->size = Min(pace->size + pace->size / 2 + 1, MAX_BATCH);
 }
 
 /* A suspect runs alone, and apart from all others, so that the next crash names its cause. */
@@ -299,12 +309,9 @@ void
 batch_run(const Step *step, Action action)
 {
     int32 track = track_of(step->id, HOLDER_NONE, action);
-    Pace *pace = &paces[(step->id * ACTION_COUNT + action) % lengthof(paces)];
+    Pace *pace = pace_begin(track);
     Batch batch = {.step = step, .action = action, .pace = pace};
 
-    if (pace->track != track)
-        *pace = (Pace){.track = track, .size = 1};
-    pace->alone -= pace->alone > 0;
     batch.jobs = palloc(pace->size * sizeof(Job));
     batch.count = claim_due(step, action, pace->size, true, GetCurrentTimestamp(), batch.jobs);
     if (batch.count == 0)
@@ -323,7 +330,7 @@ batch_run(const Step *step, Action action)
     watchdog_disarm();
     for (int i = batch.next; i < batch.count; i++)
         outbox_give_back(&batch.jobs[i]);
-    adjust_pace(&batch);
+    pace_end(pace, batch.next, batch.over, batch.now + BATCH_TIME - batch.ends_at);
 }
 
 static void
