@@ -30,9 +30,9 @@ sub on_shards ($sql)
 # The block of the page that starts so, for the second place in which a reader would run it.
 sub block ($start) { return (slurp($page) =~ /^```sql\n(\Q$start\E.*?)^```/ms)[0] }
 
-sub failover ()
+sub standby_away ()
 {
-    $db2->poll_until('SHOW dlq.lossless_failover', 'on');
+    $db2->stop;
     $mail->rules({ fault => 'timeout' });
     @workers = map {
         Dlq::ExampleWorker->start(
@@ -44,6 +44,16 @@ sub failover ()
             LEASE_SECONDS        => 600
         )
     } 1 .. 3;
+    $db1->poll_until(q{SELECT count(*) > 0 FROM pg_stat_activity
+                       WHERE usename = 'mailer' AND wait_event = 'SyncRep'});
+    is($mail->stats->{requests}, 0, 'nothing is sent while the standby is away');
+    $db2->start;
+    return;
+}
+
+sub failover ()
+{
+    $db2->poll_until('SHOW dlq.lossless_failover', 'on');
     wait_until('two calls', sub { $mail->stats->{held} == 2 });
     $db1->poll_until(
         q{SELECT count(*) FROM pg_stat_activity
