@@ -74,8 +74,11 @@ sub capture ($command, %option)
     local @ENV{ keys %env } = values %env;
     my ($in, $out, $err) = ($option{in} // q{}, q{}, q{});
     utf8::encode($in) if utf8::is_utf8($in);
+
+    # Not a pipe, which would break if the command ended without reading it.
+    my $input   = File::Temp->new;
     my $harness = IPC::Run::harness(
-        $command, \$in, \$out, \$err,
+        $command, '<', write_file($input->filename, $in), '>', \$out, '2>', \$err,
         init => sub { chdir($option{dir} // q{.}) },
         IPC::Run::timeout($option{timeout} // $TIMEOUT)
     );
