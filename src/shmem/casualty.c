@@ -2,10 +2,12 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "postmaster/interrupt.h"
 #include "storage/fd.h"
 #include "storage/ipc.h"
 
@@ -53,9 +55,18 @@ casualty_recover(void)
         return;
 
     Casualty *records = map_flight_log();
+    bool cause_is_known = false;
+
+    for (int i = 0; i < MAX_WORKERS; i++)
+        cause_is_known |= records[i].blame != BLAME_NONE && !records[i].bystander;
     shared_lock(LW_EXCLUSIVE);
     for (int i = 0; i < MAX_WORKERS; i++)
+    {
+        /* Otherwise a bystander may be the cause, as through its parallel worker. */
+        if (cause_is_known && records[i].bystander && !records[i].leased)
+            records[i].blame = BLAME_NONE;
         post(&records[i]);
+    }
     shared->flight_log_read = true;
     shared_unlock();
     munmap(records, FLIGHT_LOG_SIZE);
@@ -73,12 +84,20 @@ on_runner_exit(int code, Datum unused)
     shared_unlock();
 }
 
+static void
+on_crash_of_another(SIGNAL_ARGS)
+{
+    own->bystander = true;
+    SignalHandlerForCrashExit(postgres_signal_arg);
+}
+
 void
 casualty_attach(int slot, Oid owner)
 {
     own = &map_flight_log()[slot];
     *own = (Casualty){.database = MyDatabaseId, .owner = owner};
     before_shmem_exit(on_runner_exit, 0);
+    pqsignal(SIGQUIT, on_crash_of_another);
 }
 
 void

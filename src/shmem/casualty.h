@@ -22,6 +22,7 @@ typedef struct Casualty
     Oid owner;
     int32 track;
     bool leased;
+    bool bystander; /* the postmaster stopped it, as another process had crashed */
     pg_uuid_t job_id;
 } Casualty;
 

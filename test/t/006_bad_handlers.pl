@@ -35,7 +35,18 @@ with_bad_job('SELECT pg_terminate_backend(pg_backend_pid())');
 only_it_failed('terminating itself', ('crash') x 3);
 unlike($node->log_text, qr/terminating any other active/, 'the server stayed up');
 
-# As the kernel kills a process that takes too much memory. The server restarts each time.
+# As the kernel kills a process that takes too much memory. The server restarts each time, which
+# also ends a job of another queue that lasts until the bad one is given up.
+$node->sql(<<~'SQL');
+    CREATE FUNCTION outlast(jsonb) RETURNS void LANGUAGE plpgsql AS $$
+    BEGIN
+        WHILE NOT EXISTS (SELECT FROM dlq.quarantine WHERE closed_at IS NULL) LOOP
+            PERFORM pg_sleep(0.02);
+        END LOOP;
+    END $$;
+    SELECT dlq_define_queue('long', handler => 'outlast', timeout => '1h'), dlq_enqueue('long', '{}');
+    SQL
+$node->poll_until(q{SELECT count(*) FROM pg_stat_activity WHERE query ~ '^dlq: queue long'}, 1);
 with_bad_job(q{DO $$ BEGIN RAISE WARNING 'kill %', pg_backend_pid(); PERFORM pg_sleep(1000); END $$});
 my %killed;
 wait_until(
@@ -45,9 +56,10 @@ wait_until(
         return $node->try_sql('SELECT count(*) FROM dlq.dead_letters')->{out} eq '1';
     }
 );
+$node->poll_until(q{SELECT state FROM dlq.jobs WHERE queue = 'long'}, 'done');
 only_it_failed('SIGKILL', ('crash') x 3);
 
-$node->sql(q{SELECT dlq_define_queue('work', timeout => '1s', max_attempts => 1)});
+$node->sql(q{SELECT dlq_define_queue('work', timeout => '500ms', max_attempts => 1)});
 with_bad_job('SELECT stubborn()');
 only_it_failed('catching every cancel', 'timeout 57014');
 
