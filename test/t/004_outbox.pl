@@ -46,6 +46,29 @@ my $due = $node->sql(<<~'SQL');
 $node->wrote_once(1, 'a scheduled job runs by itself');
 is($node->sql("SELECT at >= '$due' FROM times"), 't', 'and not early');
 
+$node->sql(q{SELECT dlq_define_queue('work', backoff => '100ms', jitter => 0, max_attempts => 3)});
+$node->enqueue(1, q{$$SELECT dlq_raise('quota', 'busy')$$})->drain;
+is($node->sql(<<~'SQL'), '1 2t 3t', 'a retry runs by itself, and not before its delay');
+    SELECT string_agg(concat(attempt, waited), ' ' ORDER BY attempt)
+    FROM (SELECT attempt, started_at - lag(started_at) OVER (ORDER BY attempt)
+                          >= interval '50ms' * 2 ^ (attempt - 1) AS waited FROM dlq.attempts) a
+    SQL
+
+$node->sql(<<~'SQL');
+    CREATE TABLE orders (n integer);
+    CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN PERFORM dlq_enqueue('work', to_jsonb(NEW)); RETURN NULL; END $$;
+    CREATE CONSTRAINT TRIGGER announce AFTER INSERT ON orders INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION announce();
+    DO $$ BEGIN
+        FOR n IN 1..10 LOOP
+            INSERT INTO orders VALUES (n);
+            IF n % 2 = 0 THEN COMMIT; ELSE ROLLBACK; END IF;
+        END LOOP;
+    END $$;
+    SQL
+$node->wrote_once(5, 'a trigger may enqueue as a procedure commits');
+
 $node->configure('dlq.max_workers' => 1)->restart->sql(<<~'SQL');
     TRUNCATE times;
     SELECT dlq_enqueue('work', priority => n % 20 - 10, payload => jsonb_build_object(

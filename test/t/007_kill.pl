@@ -1,6 +1,7 @@
 # kill -9 of the server and of workers during 100,000 jobs: each committed job writes exactly once.
 use v5.36;
 use Test::More;
+use Dlq::Util qw(wait_until);
 use Dlq::Work;
 
 my $node = Dlq::Work->new->start->set_up;
@@ -27,7 +28,7 @@ for my $victim ((qw(server runner dispatcher launcher)) x 2)
     my $open = $node->session;
     $open->sql(q{BEGIN; SELECT dlq_enqueue('work', '{"n": -1}')});
     $node->sql($PLACE);
-    my $pid = $victim eq 'server' || Dlq::Util::wait_until("a $victim", sub { ($node->pids($victim))[0] });
+    my $pid = $victim eq 'server' || wait_until("a $victim", sub { ($node->pids($victim))[0] });
     $node->poll_until('SELECT (SELECT count(*) FROM done) > count(*) - 12000 FROM orders');
     $interrupted++ if $node->sql('SELECT EXISTS (SELECT FROM dlq.outbox)') eq 't';
 

@@ -6,39 +6,52 @@ use Dlq::Work;
 
 my $node = Dlq::Work->new->start->set_up;
 
-# By process title, which a worker has before it has connected.
-sub started_workers ($type)
+sub wait_for_no_workers ()
 {
-    return split /\n/,
-      capture(['pgrep', '--parent', $node->pid, '--full', "dlq $type"])->{out};
+    return $node->poll_until(
+        q{SELECT count(*) FROM pg_stat_activity WHERE backend_type ~ 'dlq [rd]'}, 0);
 }
 
-# The postmaster waits a second before it starts the launcher again.
-my %times = (runner => 20, dispatcher => 20, launcher => $ENV{DLQ_LARGE} ? 20 : 2);
-for my $type (sort keys %times)
+my $TIMES = $ENV{DLQ_LARGE} ? 20 : 3;
+
+# By process title, which a worker has before it has connected.
+sub terminate_a ($type)
 {
-    my %seen;
-    my $jobs = 0;
-    while (keys %seen < $times{$type})
-    {
-        $node->sql(<<~"SQL");
-            SELECT dlq_define_queue('work', contact => '$jobs');
-            SELECT dlq_enqueue('work', jsonb_build_object('n', $jobs + n)) FROM generate_series(1, 200) n
-            SQL
-        $jobs += 200;
-        my $pid = wait_until("a new $type", sub { (grep { !$seen{$_} } started_workers($type))[0] });
-        kill 'TERM', $pid;
-        $seen{$pid} = 1;
-        wait_until("$type $pid to end", sub { !kill 0, $pid });
-        $node->sql(q{SELECT dlq_enqueue('work', '{"n": 0}', key => 'wake')});
-    }
-    $node->drain->sql('DELETE FROM done WHERE n = 0');
-    $node->wrote_once($jobs, "work goes on after $times{$type} ${type}s are terminated");
+    my @pgrep = ('pgrep', '--newest', '--parent', $node->pid, '--full', "dlq $type");
+    my $pid   = wait_until("a $type", sub { capture(\@pgrep)->{out} });
+    kill 'TERM', $pid;
+    return wait_until("$type $pid to end", sub { !kill 0, $pid });
 }
+
+# A new definition gives the dispatcher work too.
+my $app = $node->session;
+for my $type (qw(runner dispatcher launcher))
+{
+    for my $round (1 .. $TIMES)
+    {
+        $app->sql(<<~"SQL");
+            SELECT dlq_define_queue('work', contact => '$type $round');
+            SELECT dlq_enqueue('work', jsonb_build_object('n', 500 * $round + n))
+            FROM generate_series(1, 500) n
+            SQL
+        terminate_a($type);
+    }
+    $node->wrote_once(500 * $TIMES, "work goes on after $TIMES ${type}s are terminated");
+}
+
+# The lock stops each worker before it is ready.
+$node->configure('dlq.enabled' => 'off');
+wait_for_no_workers();
+$app->sql(q{SELECT dlq_define_queue('work', contact => 'starting')});
+$node->enqueue(10);
+$app->sql('BEGIN; LOCK dlq.outbox');
+$node->configure('dlq.enabled' => 'on');
+terminate_a($_) for (qw(dispatcher runner)) x 2;
+$app->sql('COMMIT');
+$node->wrote_once(10, 'and after they are terminated while they start');
 unlike($node->log_text, qr/terminating any other active|WARNING/, 'with no restart or warning');
 
 # No slot has leaked if the queue still gets all its runners.
-my $app = $node->session;
 $app->sql('SELECT pg_advisory_lock(1)');
 $node->enqueue(3, q{'SELECT pg_advisory_xact_lock_shared(1)'});
 ok($node->poll_until('SELECT count(*) FROM pg_locks WHERE objsubid = 1 AND NOT granted', 3),
@@ -56,7 +69,7 @@ $node->enqueue(2000, q{'SELECT count(*) FROM done WHERE n < 0'});
 $node->wrote_once(2000, 'jobs run where the default is serializable');
 
 $node->sql(q{ALTER DATABASE postgres SET default_transaction_read_only = on});
-$node->poll_until(q{SELECT count(*) FROM pg_stat_activity WHERE backend_type ~ 'dlq [rd]'}, 0);
+wait_for_no_workers();
 my $offset = $node->log_size;
 $node->sql(q{BEGIN READ WRITE; SELECT dlq_enqueue('work', '{"n": 1}'); COMMIT});
 $node->sql(q{CREATE DATABASE other}, db => 'template1');
