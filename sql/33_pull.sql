@@ -1,4 +1,4 @@
-CREATE FUNCTION dlq_claim(queue text, max_jobs integer DEFAULT 1, lease interval DEFAULT NULL,
+CREATE FUNCTION dlq_claim(queue text, max_jobs bigint DEFAULT 1, lease interval DEFAULT NULL,
                           wait interval DEFAULT '0', step text DEFAULT NULL,
                           worker text DEFAULT NULL, complete text[] DEFAULT NULL,
                           in_transaction boolean DEFAULT false)

@@ -262,8 +262,9 @@ dlq_claim(PG_FUNCTION_ARGS)
     const Queue *queue = rights_queue(args_required_string(fcinfo, 0, "queue"), POWER_WORK);
     List *finished = args_strings(fcinfo, 6, "complete");
     bool may_roll_back = IsTransactionBlock() && (PG_ARGISNULL(7) || !PG_GETARG_BOOL(7));
+    int64 max_jobs = PG_ARGISNULL(1) ? 1 : PG_GETARG_INT64(1);
     Pull pull = {.queue_id = queue->id,
-                 .max_jobs = PG_ARGISNULL(1) ? 1 : PG_GETARG_INT32(1),
+                 .max_jobs = (int) Min(max_jobs, PG_INT32_MAX),
                  .lease = lease_argument(fcinfo, 2, "lease"),
                  .wait = args_duration(fcinfo, 3, "wait"),
                  .step = args_string(fcinfo, 4),
@@ -271,7 +272,7 @@ dlq_claim(PG_FUNCTION_ARGS)
                  .deliver = deliver,
                  .to = fcinfo->resultinfo};
 
-    if (pull.max_jobs < 0)
+    if (max_jobs < 0)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Ask for one job or more.", "max_jobs is negative");
     if (pull.wait > MAX_WAIT)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Wait for '30s' or less, in a loop.",

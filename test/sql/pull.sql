@@ -54,7 +54,7 @@ SELECT array_agg(payload) FROM got;
 -- complete finishes leases in the same call. A lost one does not take back the others.
 SELECT array_agg(lease) AS leases FROM got \gset
 TRUNCATE got;
-INSERT INTO got SELECT * FROM dlq_claim('mail', max_jobs => 2147483647, complete => :'leases');
+INSERT INTO got SELECT * FROM dlq_claim('mail', max_jobs => 4294967296, complete => :'leases');
 SELECT array_agg(payload) FROM got;
 \set VERBOSITY sqlstate
 SELECT dlq_complete_batch(array_agg(lease) || min(lease) || (:'leases'::text[])[1]) FROM got WHERE payload < '5';
