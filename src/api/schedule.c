@@ -33,18 +33,37 @@ known_spelling(const char *name)
     return row.count > 0 ? rows_string(&row, 0, 0) : name;
 }
 
+/* The listed zone with this name, or else one for this city; NULL if there is none. */
+static const char *
+nearest_zone(const char *name)
+{
+    Rows row = query("SELECT name FROM pg_timezone_names, lower($1 COLLATE \"C\") typed "
+                     "WHERE lower(name COLLATE \"C\") = typed OR name !~ '^(posix|Etc)/' AND"
+                     "  lower(split_part(name, '/', -1) COLLATE \"C\") ="
+                     "  translate(btrim(split_part(typed, '/', -1)), ' ', '_') "
+                     "ORDER BY lower(name COLLATE \"C\") <> typed, name LIMIT 1",
+                     "s", name);
+    return row.count > 0 ? rows_string(&row, 0, 0) : NULL;
+}
+
 /* PostgreSQL would take 'UTC+2' as a POSIX zone, two hours west, which is seldom what is meant. */
 static pg_tz *
 parse_zone(const char *typed)
 {
     const char *name = args_trim(typed);
-    bool offset = strpbrk(name, "0123456789") != NULL && pg_strncasecmp(name, "Etc/GMT", 7) != 0;
-    pg_tz *zone = offset || name[0] == '\0' ? NULL : pg_tzset(name);
-    if (zone == NULL || !pg_tz_acceptable(zone))
+    bool numbered = strpbrk(name, "0123456789") != NULL;
+    pg_tz *zone = name[0] != '\0' ? pg_tzset(name) : NULL;
+    bool usable = zone != NULL && pg_tz_acceptable(zone);
+    if (usable && !numbered)
+        return zone;
+
+    const char *nearest = nearest_zone(name);
+    if (!usable || nearest == NULL || pg_strcasecmp(nearest, name) != 0)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE,
-               "Use a name from pg_timezone_names, such as 'Europe/Berlin' or 'UTC'.",
-               offset ? "time zone \"%s\" is an offset, whose sign is ambiguous"
-                      : "time zone \"%s\" is not known",
+               psprintf("Use a name from pg_timezone_names, such as '%s'.",
+                        nearest != NULL ? nearest : "Europe/Berlin"),
+               numbered ? "time zone \"%s\" is an offset, whose sign is ambiguous"
+                        : "time zone \"%s\" is not known",
                typed);
     return zone;
 }

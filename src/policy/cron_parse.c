@@ -224,7 +224,7 @@ parse_interval(const char *source)
     return length;
 }
 
-/* "10 seconds", "90s" or "00:00:10". A bare number or "9:30" could mean too many things. */
+/* "10 seconds", "90s" or "00:00:10". A bare number, "9:30" or "09:30:00" may mean other things. */
 static bool
 is_interval(const char *source)
 {
@@ -233,7 +233,7 @@ is_interval(const char *source)
     if (unit == source || strpbrk(source, "*?") != NULL)
         return false;
     if (*unit == ':')
-        return strchr(unit + 1, ':') != NULL;
+        return source + strspn(source, "0") == unit && strchr(unit + 1, ':') != NULL;
     return ascii_is_letter(unit[*unit == ' ']);
 }
 
@@ -243,6 +243,12 @@ cron_parse(const char *expression)
     if (strnlen(expression, MAX_SCHEDULE_BYTES + 1) > MAX_SCHEDULE_BYTES)
         refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Use ranges and steps in place of long lists.",
                "schedule is longer than %d bytes", MAX_SCHEDULE_BYTES);
+
+    for (const char *c = expression; *c != '\0'; c++)
+        if (IS_HIGHBIT_SET(*c))
+            refuse(ERRCODE_INVALID_PARAMETER_VALUE,
+                   "Type it again: pasted text may hold a no-break space, a dash or curly quotes.",
+                   "character %d of the schedule is not ASCII", (int) (c - expression) + 1);
 
     Cron *cron = palloc0(sizeof(Cron));
     const char *source = tidy(expression);
@@ -258,6 +264,10 @@ cron_parse(const char *expression)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, SCHEDULE_HINT, "unknown schedule \"%s\"", source);
     if (is_interval(source))
         cron->interval = parse_interval(source);
+    else if (strchr(source, ':') != NULL && strchr(source, ' ') == NULL)
+        refuse(ERRCODE_INVALID_PARAMETER_VALUE,
+               "Write '30 9 * * *' for each day at 9:30, or '9 hours 30 minutes' for an interval.",
+               "schedule \"%s\" could be a time of day or an interval", source);
     else
         parse_fields(cron, source);
     return cron;

@@ -9,7 +9,7 @@ SELECT next BETWEEN now() AND now() + '1 day 1 min' AS within_a_day,
        (next AT TIME ZONE 'Asia/Kolkata')::time AS local_time
 FROM dlq_schedule('daily', '30 9 * * *', 'reports', '{"to": "ann@example.com"}', ' asia/kolkata ') next;
 SELECT to_char(dlq_schedule('yearly', '@yearly', 'reports'), 'MM-DD HH24:MI') AS new_year;
-SELECT extract(second FROM dlq_schedule('often', '10 seconds', 'mail')) % 10 = 0 AS on_a_multiple;
+SELECT extract(second FROM dlq_schedule('often', '10 seconds', 'mail', timezone => 'est5edt')) % 10 = 0 AS on_a_multiple;
 SELECT name, cron, queue, payload, timezone, last_run_at FROM dlq.schedules ORDER BY name;
 
 -- Saying the same again keeps a run that is due, in any spelling of the name. A new time does not.
@@ -23,6 +23,10 @@ SELECT dlq_schedule('bad', '0 25 * * *', 'mail');
 SELECT dlq_schedule('bad', '@daily', 'nowhere');
 SELECT dlq_schedule('bad', '@daily', 'mail', timezone => 'Mars/Olympus');
 SELECT dlq_schedule('bad', '@daily', 'mail', timezone => 'UTC+2');
+SELECT dlq_schedule('bad', '@daily', 'mail', timezone => 'Etc/GMT+99');
+SELECT dlq_schedule('bad', '@daily', 'mail', timezone => 'new york');
+SELECT dlq_schedule('bad', '09:30:00', 'mail');
+SELECT dlq_schedule('bad', U&'0\00A09 * * *', 'mail');
 SELECT dlq_schedule('bad', '@daily', 'mail', NULL);
 SELECT dlq_schedule('bad', '@daily', 'mail', to_jsonb(repeat('x', 17000000)));
 SELECT dlq_schedule(' ', '@daily', 'mail');
