@@ -103,6 +103,21 @@ settle();
 unlike($node->sql(q{SELECT alert ->> 'text' FROM pages WHERE error ^@ 'forged'}),
     qr/\A\z|[<\n]/, 'an error adds no line and no chat markup to the text');
 
+$node->sql(<<~'SQL');
+    SELECT dlq_define_queue('mail', alert_queue => 'pager');
+    SELECT dlq_enqueue_batch('mail', '[1, 2]');
+    SELECT dlq_fail(lease, 'authorization', 'no sender') FROM dlq_claim('mail', 2);
+    SELECT dlq_approve(replay_id, jobs, accept => '{main}', start_at => now())
+    FROM dlq_replay(queue => 'mail', reason => 'try again');
+    SELECT dlq_fail(lease, 'authorization', 'no sender') FROM dlq_claim('mail', wait => '30s');
+    SQL
+$node->poll_until('SELECT state FROM dlq.replays', 'stopped');
+$node->poll_until(q{SELECT count(*) FROM pages WHERE kind = 'replay_stopped'}, 1);
+$node->sql(q{SELECT dlq_fail(lease, 'authorization', 'no sender') FROM dlq_claim('mail')});
+settle();
+is($node->sql(q{SELECT string_agg(kind, ' ' ORDER BY kind) FROM pages WHERE alert ->> 'queue' = 'mail'}),
+    'new_signature replay_stopped', 'a failed canary pages once');
+
 # Each failure of these two has a new signature, and each alerts the other.
 $node->sql(<<~'SQL');
     CREATE SEQUENCE failures;
