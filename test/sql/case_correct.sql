@@ -1,10 +1,5 @@
 \set ECHO none
-\o /dev/null
-\i test/lib/shop.sql
-\o
-\set ECHO all
-\pset format unaligned
-\pset tuples_only on
+\i test/lib/shop_regress.sql
 
 SELECT place(1, extra => '{"email": "ann@example.com"}') AS job \gset
 SELECT add_probe();

@@ -1,10 +1,5 @@
 \set ECHO none
-\o /dev/null
-\i test/lib/shop.sql
-\o
-\set ECHO all
-\pset format unaligned
-\pset tuples_only on
+\i test/lib/shop_regress.sql
 
 SELECT FROM dlq_define_queue('mail', owner => 'shop');
 

@@ -67,7 +67,7 @@ CREATE FUNCTION twice(jsonb) RETURNS void LANGUAGE sql AS '';
 CREATE FUNCTION twice(dlq.job) RETURNS void LANGUAGE sql AS '';
 CREATE FUNCTION once(jsonb) RETURNS void LANGUAGE sql AS '';
 CREATE FUNCTION once(text) RETURNS void LANGUAGE sql AS '';
-CREATE FUNCTION wrong(json) RETURNS void LANGUAGE sql AS '';
+CREATE FUNCTION wrong(text) RETURNS void LANGUAGE sql AS '';
 CREATE FUNCTION records(dlq.job) RETURNS SETOF jsonb LANGUAGE sql AS $$ SELECT '{}'::jsonb $$;
 CREATE FUNCTION pg_temp.fleeting(jsonb) RETURNS void LANGUAGE sql AS '';
 CREATE PROCEDURE proc(jsonb) LANGUAGE sql AS '';

@@ -1,10 +1,5 @@
 \set ECHO none
-\o /dev/null
-\i test/lib/shop.sql
-\o
-\set ECHO all
-\pset format unaligned
-\pset tuples_only on
+\i test/lib/shop_regress.sql
 
 SELECT place(1, extra => '{"tax": "ann@example.com"}') AS masked \gset
 SELECT place(2) AS paid \gset

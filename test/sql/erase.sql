@@ -1,10 +1,5 @@
 \set ECHO none
-\o /dev/null
-\i test/lib/shop.sql
-\o
-\set ECHO all
-\pset format unaligned
-\pset tuples_only on
+\i test/lib/shop_regress.sql
 
 -- Which of dlq's tables hold this text anywhere?
 CREATE FUNCTION holders(needle text) RETURNS text LANGUAGE sql AS $$

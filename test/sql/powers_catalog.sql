@@ -5,12 +5,7 @@ ALTER DEFAULT PRIVILEGES REVOKE ALL ON FUNCTIONS FROM PUBLIC;
 CREATE EXTENSION dlq;
 ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO PUBLIC;
 \set ECHO none
-\o /dev/null
-\i test/lib/shop.sql
-\o
-\set ECHO all
-\pset format unaligned
-\pset tuples_only on
+\i test/lib/shop_regress.sql
 
 SET client_min_messages = warning;
 
@@ -53,13 +48,17 @@ FROM (VALUES
     ('ownership', 'grant:queue revoke:queue run:queue'),
     ('nothing', 'raise')) p (power, functions), string_to_table(functions, ' ') f;
 
+CREATE FUNCTION call_of(name text, arguments jsonb) RETURNS text LANGUAGE sql AS $$
+    SELECT format('SELECT count(*) FROM %s(%s)', name, string_agg(format('%I => %L', key, value), ', '))
+    FROM jsonb_each_text(arguments) $$;
 CREATE VIEW calls AS
-SELECT p.proname AS name, n.power, format('SELECT count(*) FROM %s(%s)', p.proname, (
-    SELECT string_agg(format('%I => %L', a.name, s.value), ', ')
-    FROM unnest(p.proargnames[1:p.pronargs]) WITH ORDINALITY a (name, n)
+SELECT p.proname AS name, n.power, arguments, call_of(p.proname, arguments) AS statement
+FROM pg_proc p LEFT JOIN needs n ON n.name = p.proname, LATERAL (
+    SELECT coalesce(jsonb_object_agg(a.name, s.value), '{}')
+    FROM unnest(p.proargnames[1:p.pronargs]) WITH ORDINALITY a (name, i)
     LEFT JOIN samples s ON s.argument = a.name
-    WHERE a.n <= p.pronargs - p.pronargdefaults OR a.name = ANY (also))) AS statement
-FROM pg_proc p LEFT JOIN needs n ON n.name = p.proname WHERE p.proname LIKE 'dlq\_%';
+    WHERE a.i <= p.pronargs - p.pronargdefaults OR a.name = ANY (also)) given (arguments)
+WHERE p.proname LIKE 'dlq\_%';
 SELECT name AS unlisted FROM calls WHERE power IS NULL;
 
 -- Runs a query as a new role with these powers, and undoes it all.
@@ -134,3 +133,28 @@ LEFT JOIN LATERAL (SELECT 0 UNION ALL SELECT attnum FROM pg_attribute WHERE attr
 WHERE (d.classid = 'pg_proc'::regclass OR c.relkind = 'v') AND NOT EXISTS (
     SELECT FROM pg_description WHERE (classoid, objoid, objsubid) = (d.classid, d.objid, a.attnum));
 SELECT attname FROM pg_attribute WHERE attrelid = 'dlq.job'::regclass AND col_description(attrelid, attnum) IS NULL;
+
+-- A null, empty or extreme value in any one argument works, or is refused with a hint: none is listed.
+CREATE FUNCTION unexplained(statement text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    hint text;
+BEGIN
+    EXECUTE statement;
+    RAISE SQLSTATE 'P0099' USING HINT = 'It worked, and is undone.';
+EXCEPTION WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+    RETURN CASE WHEN hint = '' OR SQLSTATE = 'XX000' THEN SQLSTATE || ' ' || left(SQLERRM, 80) END;
+END $$;
+CREATE TABLE odd (type regtype, value text);
+INSERT INTO odd SELECT type::regtype, unnest(NULL::text || list) FROM (VALUES
+    ('text', ARRAY['', ' ', '''"%s\{(', repeat('é', 9000)]), ('text[]', '{"{}","{NULL}","{\"\"}"}'),
+    ('uuid', '{}'), ('uuid[]', '{"{}","{NULL}"}'), ('boolean', '{t}'),
+    ('jsonb', '{"null","[]","{}",1}'), ('integer', '{-2147483648,0,2147483647}'),
+    ('bigint', '{-9223372036854775808,0,9223372036854775807}'), ('float8', '{NaN,-1,0,Infinity}'),
+    ('interval', '{-1s,0,178000000 years}'), ('timestamptz', '{-infinity,infinity,2000-01-01Z}')) v (type, list);
+SET client_min_messages = error;
+SELECT c.name, a.name, left(o.value, 20), problem
+FROM calls c JOIN pg_proc p ON p.proname = c.name,
+    unnest(p.proargnames[1:p.pronargs], p.proargtypes::oid[]) a (name, type) JOIN odd o USING (type),
+    unexplained(call_of(c.name, c.arguments || jsonb_build_object(a.name, o.value))) problem
+WHERE problem IS NOT NULL AND c.name <> 'dlq_raise' AND a.name <> 'wait' ORDER BY 1, 2, 3;
