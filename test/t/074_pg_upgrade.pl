@@ -30,14 +30,15 @@ my ($old, $contents);
 }
 
 my $new = Dlq::Cluster->new('new', @cluster, extension => 0);
-$new->server_command(
+my @upgrade = (
     qw(pg_upgrade --no-sync --username=postgres),
-    "--old-bindir=$old_bin",
-    "--new-bindir=$new_bin",
+    "--old-bindir=$old_bin", "--new-bindir=$new_bin",
     '--old-datadir=' . $old->data_dir,
     '--new-datadir=' . $new->data_dir,
     '--socketdir=' . $new->dir
 );
+ok(eval { $new->server_command(@upgrade) }, 'pg_upgrade passes')
+  or die $@, run_ok(['tail', glob $new->data_dir . '/pg_upgrade_output.d/*/log/*.log']), "\n";
 is($pay->stats->{requests}, 0, 'nothing is sent during pg_upgrade');
 
 $new->append_conf('dlq.enabled = off')->start;
