@@ -57,8 +57,8 @@ $node->sql(<<~'SQL');
 wait_for_victims();
 $node->sql(<<~'SQL');
     -- A replay forgets a step that is done, and another takes an unknown effect for absent.
-    UPDATE dlq.quarantine SET unknown_effects = 0,
-        progress = regexp_replace(progress::text, '"(done|unknown)"', '"absent"')::jsonb
+    UPDATE dlq.quarantine SET unknown_effects = 0, progress = (
+        SELECT jsonb_agg(jsonb_build_object('step', step, 'state', 'absent')) FROM effects_of(job_id))
     WHERE job_id IN (job(9003), job(9004));
     INSERT INTO fixed VALUES (job(9003));
     SELECT dlq_replay(job(9003), 'tampered'), dlq_replay(job(9004), 'tampered');

@@ -4,22 +4,25 @@ SET ROLE shop;
 -- Cases that are to be undone: wholly, or only these steps before a replay.
 CREATE TABLE to_undo (job_id uuid PRIMARY KEY, steps text[]);
 
--- The open cases that nothing is working on. The table is read only for the job's number and fate.
 RESET ROLE;
+
+-- The open cases that nothing is working on, with their original payloads' fields.
 CREATE VIEW desk AS
 SELECT d.job_id, d.queue, d.step, d.error_code, d.unknown_effects, d.failed_at,
        q.payload ->> 'fate' AS fate, q.payload -> 'n' AS n, q.payload ->> 'book' AS book,
-       q.payload_version IS NOT NULL AS corrected, q.progress
+       q.payload_version IS NOT NULL AS corrected
 FROM dlq.dead_letters d JOIN dlq.quarantine q USING (job_id)
 WHERE d.state <> 'replaying';
 GRANT SELECT ON desk TO shop;
 SET ROLE shop;
 
+CREATE FUNCTION effects_of(job uuid) RETURNS TABLE (step text, state text) LANGUAGE sql ROWS 3
+    AS 'SELECT step, state FROM dlq.effects WHERE job_id = job';
+
 -- Unknown effects that no probe can settle, once the call has had time to land.
 CREATE VIEW doubts AS
 SELECT job_id, failed_at, book, n, e.step, undo::integer
-FROM desk, jsonb_to_recordset(progress) AS e (step text, state text)
-JOIN steps s ON s.step = e.step,
+FROM desk, effects_of(job_id) e JOIN steps s ON s.step = e.step,
 LATERAL (SELECT action = 'compensate' AS undo FROM dlq.attempts a
          WHERE a.job_id = desk.job_id AND a.step = e.step AND action <> 'probe'
          ORDER BY ended_at DESC LIMIT 1) latest
@@ -47,7 +50,7 @@ BEGIN
             PERFORM dlq_resolve(c.job_id, 'not worth it');
         ELSIF c.error_code = 'malformed' THEN
             PERFORM dlq_correct(c.job_id, 'a typo', patch => '{"fate": null}') WHERE NOT c.corrected;
-        ELSIF c.fate = 'redone' AND c.progress @> '[{"step": "capture", "state": "done"}]'
+        ELSIF c.fate = 'redone' AND ('capture', 'done') IN (SELECT * FROM effects_of(c.job_id))
               AND NOT EXISTS (SELECT FROM fixed WHERE job_id = c.job_id) THEN
             INSERT INTO to_undo VALUES (c.job_id, '{capture}') ON CONFLICT DO NOTHING;
         ELSIF c.fate IN ('broken', 'redone', 'flaky') THEN

@@ -88,11 +88,12 @@ sub stop_actors ($self)
 
 sub DESTROY ($self) { return $self->{owner} == $$ && $self->stop_actors }
 
-# Waits until so few jobs and open cases are left. False if their number stops falling.
+# Waits until so few jobs and open cases are left. False if their number stops falling, or once
+# a client has had an unexpected error, which may be why.
 sub wait_for_backlog ($self, $limit)
 {
     my ($lowest, $since) = (undef, time);
-    while (time - $since < $Dlq::Util::TIMEOUT)
+    while (time - $since < $Dlq::Util::TIMEOUT && !-s $self->file('surprises'))
     {
         my $left = $self->node->sql(<<~'SQL');
             SELECT (SELECT count(*) FROM dlq.outbox)
