@@ -101,7 +101,7 @@ dlq_schedule(PG_FUNCTION_ARGS)
     const char *cron = args_required_string(fcinfo, 1, "cron");
     const Queue *queue =
         rights_pinned_queue(args_required_string(fcinfo, 2, "queue"), POWER_DEFINE);
-    Jsonb *payload = DatumGetJsonbP(args_require(fcinfo, 3, "payload"));
+    Jsonb *payload = args_required_json(fcinfo, 3, "payload");
     pg_tz *zone = parse_zone(args_required_string(fcinfo, 4, "timezone"));
     const char *zone_name = pg_get_timezone_name(zone);
     if (VARSIZE(payload) > MAX_PAYLOAD_BYTES)

@@ -33,44 +33,60 @@ order_enter(Job *job)
         lanes_ring(&lane);
 }
 
-/* A case is first in its lane, so no one needs the entry's job_id to unblock the new job. */
+/* The entry keeps the old job's id, which is needed only to unblock a job that is not first. */
 void
 order_hand_over(Job *from, Job *to)
 {
+    if (from->lane_seq == 0)
+        return;
+
+    pg_uuid_t lane = lanes_lane_of(from);
+    if (lanes_before(&lane, from->lane_seq, &(LaneEntry){0}))
+        return;
     to->lane_seq = from->lane_seq;
     from->lane_seq = 0;
 }
 
-/* False if an open transaction leaves it in doubt which job is first. */
-static bool
+/* FOUND_BUSY if an open transaction leaves it in doubt which job is first. */
+static Found
 unblock(const LaneEntry *first, Heir *heir)
 {
     TimestampTz now = GetCurrentTimestamp();
     Job job;
 
     if (TransactionIdIsValid(first->row.writer))
-        return false;
-    if (outbox_get(&first->job_id, ACCESS_READ, &job) != FOUND_ROW ||
-        track_holder(job.track) != HOLDER_LANE)
-        return true;
+        return FOUND_BUSY;
+    if (outbox_get(&first->job_id, ACCESS_READ, &job) != FOUND_ROW)
+        return FOUND_NOTHING;
+    if (track_holder(job.track) != HOLDER_LANE)
+        return FOUND_ROW;
     job.track = track_of(track_step(job.track), HOLDER_NONE, track_action(job.track));
     job.due_at = Max(job.run_at, now);
     job.run_at = 0;
     if (heir == NULL || heir->track != job.track || heir->priority != job.priority ||
         job.due_at > now || job.suspect)
-        return outbox_try_save(&job);
+        return outbox_try_save(&job) ? FOUND_ROW : FOUND_BUSY;
     if (!outbox_take(&job, true))
-        return false;
+        return FOUND_BUSY;
     heir->job = memcpy(palloc(sizeof(Job)), &job, sizeof(Job));
-    return true;
+    return FOUND_ROW;
 }
 
+/* False if the lane needs another look. */
 static bool
 advance(const pg_uuid_t *lane)
 {
+    Found found = FOUND_NOTHING;
+    int64 missed = 0;
     LaneEntry first;
 
-    return !lanes_after(lane, 0, &first) || unblock(&first, NULL);
+    /* A job that is not in the outbox has just been cancelled, or else is a case and stays. */
+    while (found == FOUND_NOTHING && lanes_first(lane, &first) && first.seq != missed)
+    {
+        found = unblock(&first, NULL);
+        missed = first.seq;
+    }
+    return found != FOUND_BUSY;
 }
 
 void
@@ -80,18 +96,22 @@ order_leave(Job *job, const Queue *queue)
         return;
 
     pg_uuid_t lane = lanes_lane_of(job);
-    /* A job that finished was first, so the dead entries before it need no second look. */
-    bool was_first =
-        job->finished_at != 0 && track_holder(job->track) != HOLDER_LANE && !job->cancelled;
+    bool ran = job->finished_at != 0 && !job->cancelled;
     LaneEntry next;
-
-    if (was_first && job->version != NO_VERSION)
-        lanes_apply_version(&lane, queue, job->version);
-
     bool has_next = lanes_remove(&lane, job->lane_seq, &next);
 
     job->lane_seq = 0;
-    if (was_first ? has_next && !unblock(&next, job->heir) : !advance(&lane))
+    /* Whoever was to unblock this job finds the next one instead. */
+    if (track_holder(job->track) == HOLDER_LANE)
+        return;
+    if (ran && job->version != NO_VERSION)
+        lanes_apply_version(&lane, queue, job->version);
+    if (!has_next)
+        return;
+
+    /* A job with a due time was first, so the dead entries before it need no second look. */
+    Found found = job->due_at != 0 ? unblock(&next, ran ? job->heir : NULL) : FOUND_NOTHING;
+    if (found == FOUND_BUSY || (found == FOUND_NOTHING && !advance(&lane)))
         lanes_ring(&lane);
 }
 

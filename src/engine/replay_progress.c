@@ -69,7 +69,7 @@ is_stranded(const pg_uuid_t *job_id)
         return false;
 
     pg_uuid_t lane = lanes_lane_of(&job);
-    return lanes_after(&lane, 0, &head) &&
+    return lanes_first(&lane, &head) &&
            cases_get(&head.job_id, ACCESS_READ, &blocker) == FOUND_ROW &&
            blocker.state != CASE_REPLAYING && blocker.state != CASE_CLOSED;
 }

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "commands/sequence.h"
 #include "utils/fmgroids.h"
@@ -32,6 +33,51 @@ static Table lane_table = {"lane", entry_fields, sizeof(LaneEntry)};
 Table lane_version_table = {"lane_version", version_fields, sizeof(LaneVersion)};
 Table bell_table = {"bell", bell_fields, sizeof(Bell)};
 
+/* No entry below seq is left. Under an old snapshot, each look would read all the dead ones. */
+typedef struct Floor
+{
+    Oid table;
+    pg_uuid_t lane;
+    int64 seq;
+} Floor;
+
+static Floor floors[1024];
+static TransactionId removed_in;
+static int64 last_drawn;
+
+static uint32
+short_hash(const pg_uuid_t *lane)
+{
+    uint32 hash;
+
+    memcpy(&hash, lane->data, sizeof(hash));
+    return hash;
+}
+
+static int64
+draw_seq(void)
+{
+    Oid sequence = get_relname_relid("lane_seq", get_rel_namespace(table_oid(&lane_table)));
+
+    return last_drawn = nextval_internal(sequence, false);
+}
+
+static int64
+floor_of(const pg_uuid_t *lane)
+{
+    const Floor *known = &floors[short_hash(lane) % lengthof(floors)];
+
+    return uuid_same(&known->lane, lane) && known->table == table_oid(&lane_table) ? known->seq : 0;
+}
+
+static void
+raise_floor(const pg_uuid_t *lane, int64 seq)
+{
+    /* What this transaction has removed may yet come back. */
+    if (!TransactionIdIsValid(removed_in) || removed_in != GetTopTransactionIdIfAny())
+        floors[short_hash(lane) % lengthof(floors)] = (Floor){table_oid(&lane_table), *lane, seq};
+}
+
 pg_uuid_t
 lanes_lane_of(const Job *job)
 {
@@ -45,34 +91,43 @@ int64
 lanes_append(const pg_uuid_t *lane, const pg_uuid_t *job_id)
 {
     LaneEntry entry = {.lane = *lane, .job_id = *job_id};
-    Oid sequence = get_relname_relid("lane_seq", get_rel_namespace(table_oid(&lane_table)));
-    uint32 lock_id;
 
     /* Otherwise an entry could appear in front of one that was already taken to be first. */
-    memcpy(&lock_id, lane->data, sizeof(lock_id));
-    lock_take(LOCK_LANE, lock_id);
-    entry.seq = nextval_internal(sequence, false);
+    lock_take(LOCK_LANE, short_hash(lane));
+    entry.seq = draw_seq();
     table_insert(&lane_table, &entry);
-    lock_release(LOCK_LANE, lock_id);
+    lock_release(LOCK_LANE, short_hash(lane));
     return entry.seq;
 }
 
+/* Over the entries with low <= seq < high. */
 static RowScan *
-scan_lane(const pg_uuid_t *lane, StrategyNumber strategy, RegProcedure test, int64 seq)
+scan_lane(const pg_uuid_t *lane, int64 low, int64 high)
 {
-    ScanKeyData keys[2];
+    ScanKeyData keys[3];
 
     ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_UUID_EQ, UUIDPGetDatum(lane));
-    ScanKeyInit(&keys[1], 2, strategy, test, Int64GetDatum(seq));
-    return table_scan(&lane_table, keys, 2, ACCESS_DIRTY);
+    ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_INT8GE, Int64GetDatum(low));
+    ScanKeyInit(&keys[2], 2, BTLessStrategyNumber, F_INT8LT, Int64GetDatum(high));
+    return table_scan(&lane_table, keys, high == PG_INT64_MAX ? 2 : 3, ACCESS_DIRTY);
+}
+
+static bool
+read_one(RowScan *scan, LaneEntry *entry)
+{
+    bool found = scan_next(scan, entry);
+
+    scan_end(scan);
+    return found;
 }
 
 bool
 lanes_remove(const pg_uuid_t *lane, int64 seq, LaneEntry *next)
 {
-    RowScan *scan = scan_lane(lane, BTGreaterEqualStrategyNumber, F_INT8GE, seq);
+    RowScan *scan = scan_lane(lane, seq, PG_INT64_MAX);
     bool found = scan_next(scan, next);
 
+    removed_in = GetTopTransactionId();
     if (found && next->seq == seq)
     {
         table_delete(&lane_table, &next->row);
@@ -80,33 +135,37 @@ lanes_remove(const pg_uuid_t *lane, int64 seq, LaneEntry *next)
     }
     scan_end(scan);
     /* That scan read the index before the delete, so it may have missed a newcomer. */
-    return found || lanes_after(lane, seq, next);
-}
-
-static bool
-neighbour(const pg_uuid_t *lane, int64 seq, bool before, LaneEntry *entry)
-{
-    RowScan *scan = before ? scan_lane(lane, BTLessStrategyNumber, F_INT8LT, seq)
-                           : scan_lane(lane, BTGreaterStrategyNumber, F_INT8GT, seq);
-
-    if (before)
-        scan_backward(scan);
-
-    bool found = scan_next(scan, entry);
-    scan_end(scan);
-    return found;
+    return found || read_one(scan_lane(lane, seq + 1, PG_INT64_MAX), next);
 }
 
 bool
 lanes_before(const pg_uuid_t *lane, int64 seq, LaneEntry *entry)
 {
-    return neighbour(lane, seq, true, entry);
+    RowScan *scan = scan_lane(lane, floor_of(lane), seq);
+
+    scan_backward(scan);
+    if (read_one(scan, entry))
+        return true;
+    if (seq == last_drawn)
+        raise_floor(lane, seq);
+    return false;
 }
 
 bool
-lanes_after(const pg_uuid_t *lane, int64 seq, LaneEntry *entry)
+lanes_first(const pg_uuid_t *lane, LaneEntry *entry)
 {
-    return neighbour(lane, seq, false, entry);
+    int64 low = floor_of(lane);
+
+    if (!read_one(scan_lane(lane, low, PG_INT64_MAX), entry))
+        return false;
+    if (entry->seq > low)
+    {
+        /* In a copy, the sequence may be behind the entries. */
+        int64 drawn = draw_seq();
+
+        raise_floor(lane, Min(entry->seq, drawn));
+    }
+    return true;
 }
 
 void

@@ -39,7 +39,7 @@ extern void lanes_catch_up(const pg_uuid_t *lane);
 
 extern bool lanes_remove(const pg_uuid_t *lane, int64 seq, LaneEntry *next); /* is there one? */
 extern bool lanes_before(const pg_uuid_t *lane, int64 seq, LaneEntry *entry);
-extern bool lanes_after(const pg_uuid_t *lane, int64 seq, LaneEntry *entry);
+extern bool lanes_first(const pg_uuid_t *lane, LaneEntry *entry);
 
 /* Ask the dispatcher to look at the lane once this transaction has committed. */
 extern void lanes_ring(const pg_uuid_t *lane);

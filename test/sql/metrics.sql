@@ -10,7 +10,7 @@ BEGIN
     END IF;
 END $$;
 SELECT FROM dlq_define_queue('orders', criticality => 10);
-SELECT FROM dlq_define_queue('mail', backoff => '1h');
+SELECT FROM dlq_define_queue('mail', backoff => '1h', retry_window => '1 day');
 SELECT FROM dlq_define_step('orders', 'reserve', handler => 'reserve');
 SELECT FROM dlq_define_step('orders', 'invoice', handler => 'invoice');
 

@@ -58,6 +58,15 @@ SELECT dlq_cancel(job('g1'));
 TABLE open;
 SELECT run();
 
+-- A cancel that is rolled back leaves the job in front, also for the session that saw it gone.
+SELECT put('sql', 'i1');
+BEGIN;
+SELECT dlq_cancel(job('i1')), put('sql', 'i2');
+ROLLBACK;
+SELECT put('sql', 'i3');
+TABLE open;
+SELECT run();
+
 -- What is rolled back, or is a duplicate, takes no place.
 BEGIN;
 SELECT put('sql', 'h1');

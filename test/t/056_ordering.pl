@@ -85,6 +85,27 @@ $node->sql(q{SELECT put('sql', 'crash')});
 $node->kill9->start;
 ok($node->poll_until(states_of('crash'), 'done'), 'or has been lost in a crash');
 
+# An old snapshot keeps the entries of jobs that are gone, and a mass cancel keeps its own.
+my $reads = q{SELECT pg_stat_get_xact_tuples_returned('dlq.lane_pkey'::regclass)};
+$node->sql(q{SELECT dlq_define_queue('hot')});
+$session = $node->session;
+$session->sql('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+my $worker = $node->session;
+my $cancel = q{SELECT count(dlq_cancel(dlq_enqueue('hot', '{}', ordering_key => 'k')))};
+
+sub entries_read_by ($sql)
+{
+    my $before = $worker->sql("BEGIN; $reads");
+    $worker->sql($sql);
+    return $worker->sql("$reads; COMMIT") - $before;
+}
+$worker->sql(q{SELECT count(dlq_enqueue('hot', '{}', ordering_key => 'k')) FROM generate_series(1, 1000)});
+cmp_ok(entries_read_by(q{SELECT count(dlq_cancel(job_id)) FROM dlq.jobs WHERE queue = 'hot'}),
+    '<', 5000, 'cancelling a line reads each entry a few times');
+$worker->sql($cancel);
+cmp_ok(entries_read_by($cancel), '<', 10, 'and an enqueue does not read them all again');
+$_->quit for $session, $worker;
+
 # Producers take keys in any order, roll back in whole or in part, cancel, and pull.
 $node->sql(q{INSERT INTO broken VALUES ('1'), ('2')});
 $node->pgbench(<<~'SCRIPT', '--client=16', "--transactions=$ROUNDS");
