@@ -20,6 +20,7 @@
 #include "call/http_internal.h"
 
 #define NEVER PG_INT64_MAX
+#define MAX_PASSES 4
 
 /* A name look-up holds a socket pair and the resolver's socket; a connect, one for each family. */
 #define DESCRIPTORS_PER_CALL 3
@@ -228,9 +229,13 @@ drive(void)
         curl_multi_socket_action(multi, CURL_SOCKET_TIMEOUT, 0, &active);
     }
 
-    int count = epoll_wait(epoll_set, events, lengthof(events), 0);
-    for (int i = 0; i < count; i++)
-        serve_socket(events[i].data.fd, events[i].events);
+    /* Replies that come while others are being read can share their commit. */
+    for (int pass = 0, count = 1; pass < MAX_PASSES && count > 0; pass++)
+    {
+        count = epoll_wait(epoll_set, events, lengthof(events), 0);
+        for (int i = 0; i < count; i++)
+            serve_socket(events[i].data.fd, events[i].events);
+    }
     collect_finished();
     if (first_deadline <= now)
         expire_calls(now);
