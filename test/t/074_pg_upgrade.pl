@@ -26,6 +26,12 @@ my ($old, $contents);
     $contents = contents($old);
     note 'from ', $old->sql('SHOW server_version');
     $old->sql('ALTER SYSTEM RESET dlq.enabled');
+
+    # Recent minor releases, such as 15.20, keep an option on every column of every table. It stops
+    # pg_upgrade to a release from before it, such as 18.6, with or without dlq.
+    $old->sql(q{UPDATE pg_attribute SET attoptions = NULL WHERE attoptions::text ~ 'pg_attver'},
+        db => $_)
+      for $old_bin eq $new_bin ? () : qw(postgres clone);
     $old->stop;
 }
 
