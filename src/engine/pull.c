@@ -123,7 +123,7 @@ pull_claim(const Pull *pull)
         /* Claims work with the workers off, so they must not wait for the dispatcher. */
         if (unlikely(queue->failed_over && !dlq_enabled))
         {
-            copies_chore(GetCurrentTimestamp());
+            copies_resume(queue, false);
             queue = config_queue_by_id(pull->queue_id);
         }
 

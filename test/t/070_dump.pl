@@ -25,8 +25,10 @@ is(
     'the original has jobs in every state'
 );
 
-$node->client_command(qw(pg_dump shop --file),                             "$dir/plain.sql");
-$node->client_command(qw(pg_dump shop --format=directory --jobs=2 --file), "$dir/parts");
+$node->client_command(qw(pg_dump shop --file), "$dir/plain.sql");
+$node->sql('CREATE ROLE backup LOGIN IN ROLE pg_read_all_data');
+$node->client_command(qw(pg_dump shop --username=backup --schema=public --extension=dlq),
+    qw(--format=directory --jobs=2 --file), "$dir/parts");
 $node->sql('CREATE DATABASE clone TEMPLATE shop');
 
 # The original goes on, and sends what the copies believe to be waiting.
@@ -36,8 +38,9 @@ is(scalar $pay->ledger, 1, 'the original charges');
 
 my $oid = $node->sql(q{SELECT oid FROM pg_database WHERE datname = 'shop'});
 $node->sql("DROP DATABASE shop; CREATE DATABASE shop OID $oid; CREATE DATABASE parallel");
-$node->client_command(qw(psql --no-psqlrc --set=ON_ERROR_STOP=1 shop --file),    "$dir/plain.sql");
-$node->client_command(qw(pg_restore --exit-on-error --jobs=4 --dbname=parallel), "$dir/parts");
+$node->client_command(qw(psql --no-psqlrc --set=ON_ERROR_STOP=1 shop --file), "$dir/plain.sql");
+$node->client_command(qw(pg_restore --exit-on-error --clean --if-exists --jobs=4 --dbname=parallel),
+    "$dir/parts");
 
 # A restart has the workers visit every database. A queue made in a copy shows that they did.
 my $requests = $pay->stats->{requests};
