@@ -13,6 +13,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
@@ -42,6 +43,13 @@ pin_setting(const char *name, const char *value)
     SetConfigOption(name, value, PGC_SUSET, PGC_S_OVERRIDE);
 }
 
+/* The timers' handlers read MyProc, which is gone well before the process is. */
+static void
+stop_timers(int code, Datum unused)
+{
+    disable_all_timeouts(false);
+}
+
 Worker
 worker_start(int slot)
 {
@@ -56,6 +64,7 @@ worker_start(int slot)
     pqsignal(SIGTERM, die);
     BackgroundWorkerUnblockSignals();
     BackgroundWorkerInitializeConnectionByOid(self.database, self.owner, COMPAT_BYPASS_LOGIN);
+    before_shmem_exit(stop_timers, 0);
 
     pin_setting("default_transaction_isolation", "read committed");
     pin_setting("application_name", MyBgworkerEntry->bgw_type);
