@@ -21,6 +21,13 @@ my $PLACE = <<~'SQL';
     SELECT count(dlq_enqueue('work', jsonb_build_object('n', n), key => n::text)) FROM placed;
     SQL
 
+# A new definition gives the dispatcher work too.
+sub pid_of ($type)
+{
+    $node->sql(q{SELECT dlq_define_queue('work', contact => now()::text)}) if $type eq 'dispatcher';
+    return wait_until("a $type", sub { ($node->pids($type))[0] });
+}
+
 my $interrupted = 0;
 for my $victim ((qw(server runner dispatcher launcher)) x 2)
 {
@@ -28,13 +35,12 @@ for my $victim ((qw(server runner dispatcher launcher)) x 2)
     my $open = $node->session;
     $open->sql(q{BEGIN; SELECT dlq_enqueue('work', '{"n": -1}')});
     $node->sql($PLACE);
-    my $pid = $victim eq 'server' || wait_until("a $victim", sub { ($node->pids($victim))[0] });
     $node->poll_until('SELECT (SELECT count(*) FROM done) > count(*) - 12000 FROM orders');
     $interrupted++ if $node->sql('SELECT EXISTS (SELECT FROM dlq.outbox)') eq 't';
 
     my $offset = $node->log_size;
-    if ($victim eq 'server') { $node->kill9->start }
-    else                     { kill 'KILL', $pid }
+    if   ($victim eq 'server') { $node->kill9->start }
+    else                       { kill 'KILL', pid_of($victim) }
     $node->wait_for_log(qr/ready to accept connections/, $offset);
 }
 cmp_ok($interrupted, '>', 0, 'work was interrupted');
