@@ -104,6 +104,7 @@ look_up(const Target *target)
     InvokeFunctionExecuteHook(oid);
     callee->target = target;
     callee->user = GetUserId();
+    callee->as_of = catalog_changes;
     callee->result_type = get_func_signature(oid, &argument_types, &argument_count);
     if (argument_count != 1 || get_func_prokind(oid) != PROKIND_FUNCTION)
         refuse(ERRCODE_WRONG_OBJECT_TYPE, "Define the step again with dlq_define_step.",
@@ -138,7 +139,7 @@ callee_find(const Target *target)
     Callee *callee = callee_last_found(target);
 
     /* In an application's transaction, the function may be redefined between two calls. */
-    if (callee != NULL && IsBackgroundWorker)
+    if (callee != NULL && (IsBackgroundWorker || callee->as_of == catalog_changes))
         return callee;
 
     MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);

@@ -9,6 +9,7 @@
 typedef struct Callee
 {
     const Target *target;
+    uint64 as_of; /* how many catalog changes had been seen */
     Oid user;
     FmgrInfo function;
     Oid argument_type;

@@ -17,7 +17,8 @@ extern void guard_set_rehearsing(bool rehearsing);
 /* For the utility hook. */
 extern void guard_see_utility(Node *statement);
 
-/* In a worker, after a call: close its cursors. Is anything else left, such as a temporary table? */
+/* In a worker, after a call: close its cursors. Is anything else left, such as a temporary table?
+ */
 extern bool guard_session_is_dirty(void);
 extern bool guard_session_needs_cleaning(void); /* the same, as last found */
 extern void guard_clean_session(void);          /* in a transaction of its own */

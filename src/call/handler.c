@@ -90,8 +90,8 @@ handler_job_tuple(const Intent *intent)
     return tuple;
 }
 
-static void
-check_deferred_constraints(void)
+void
+handler_check_deferred(void)
 {
     if (IsBackgroundWorker)
     {
@@ -141,7 +141,7 @@ call_guarded(const Intent *intent)
     if (!callee->is_volatile)
         PopActiveSnapshot();
     CommandCounterIncrement();
-    check_deferred_constraints();
+    handler_check_deferred();
     return result;
 }
 

@@ -182,6 +182,8 @@ inline_run(List *queues, Jsonb *stubs)
     ListCell *cell;
 
     version_require();
+    /* A violation of the caller's own would be blamed on every job. */
+    handler_check_deferred();
     if (!used)
         MemoryContextRegisterResetCallback(TopTransactionContext, &at_end);
     used = true;

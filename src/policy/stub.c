@@ -9,8 +9,9 @@
 static bool
 is_spelt_out(Jsonb *stub)
 {
-    return (json_get(stub, "result") != NULL && JB_ROOT_COUNT(stub) == 1) || json_get(stub, "error_class") != NULL ||
-           json_get(stub, "probe") != NULL || json_get(stub, "compensate") != NULL;
+    return (json_get(stub, "result") != NULL && JB_ROOT_COUNT(stub) == 1) ||
+           json_get(stub, "error_class") != NULL || json_get(stub, "probe") != NULL ||
+           json_get(stub, "compensate") != NULL;
 }
 
 static void

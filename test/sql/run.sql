@@ -57,7 +57,7 @@ SELECT refusal(statement) FROM unnest(ARRAY[
     $$story('{"capture": {"error_class": "oops"}}')$$]) statement;
 SELECT attempt('SELECT dlq_run()');
 
--- The caller's settings and constraint modes survive, and a deferred violation is the job's.
+-- The caller's settings and constraint modes survive, and a deferred violation is its maker's.
 CREATE TABLE parent (id integer PRIMARY KEY);
 CREATE TABLE child (id integer REFERENCES parent DEFERRABLE INITIALLY DEFERRED);
 BEGIN;
@@ -66,6 +66,7 @@ SELECT attempt($$SET work_mem = '6MB'$$), current_setting('work_mem');
 SELECT attempt('INSERT INTO child VALUES (1)');
 SELECT attempt('INSERT INTO child VALUES (2); INSERT INTO parent VALUES (2)');
 INSERT INTO child VALUES (3);
+SELECT left(refusal($$attempt('SELECT')$$), 5);
 INSERT INTO parent VALUES (3);
 COMMIT;
 TABLE child;
@@ -77,6 +78,19 @@ SELECT attempt('CREATE TEMP TABLE scratch (id serial PRIMARY KEY) ON COMMIT DROP
 FROM generate_series(1, 2);
 SELECT count(*), to_regclass('scratch') FROM callers;
 COMMIT;
+
+-- A handler that is replaced counts from the next job on, and a long run does not pile up memory.
+BEGIN;
+CREATE FUNCTION version(jsonb) RETURNS integer LANGUAGE sql RETURN 1;
+SELECT FROM dlq_define_queue('many', handler => 'public.version');
+SELECT count(dlq_enqueue('many', '1')) FROM generate_series(1, 2000);
+SELECT dlq_run('many');
+SELECT sum(total_bytes) < 16e6 FROM pg_backend_memory_contexts;
+CREATE OR REPLACE FUNCTION version(jsonb) RETURNS integer LANGUAGE sql RETURN 2;
+SELECT dlq_enqueue('many', '1') AS job \gset
+SELECT dlq_run('many');
+SELECT result FROM dlq.effects WHERE job_id = :'job';
+ROLLBACK;
 
 -- The caller's own timeout stops the run, and is not the job's failure.
 SELECT submit('SELECT pg_sleep(100)') AS job \gset

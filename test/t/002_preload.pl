@@ -10,8 +10,8 @@ my $node = Dlq::Work->new(
 )->start;
 
 my $refusal = $node->try_sql('CREATE EXTENSION dlq');
-is($refusal->{sqlstate}, '55000', 'CREATE EXTENSION is refused');
-is($node->sql(q{SELECT to_regnamespace('dlq') IS NULL}), 't', 'and leaves nothing');
+is($refusal->{sqlstate},                                 '55000', 'CREATE EXTENSION is refused');
+is($node->sql(q{SELECT to_regnamespace('dlq') IS NULL}), 't',     'and leaves nothing');
 
 my ($command) = $refusal->{err} =~ /HINT: .*(ALTER SYSTEM [^;]*;).*restart/;
 $node->sql($command);

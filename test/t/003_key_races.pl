@@ -52,7 +52,9 @@ for my $level ('READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE')
         SQL
 
     $keys = race('by_once', $level);
-    is($node->sql(<<~'SQL'), "$keys|$keys|0", 'one winner for each key, whose result all others got');
+    is(
+        $node->sql(
+            <<~'SQL'), "$keys|$keys|0", 'one winner for each key, whose result all others got');
         SELECT count(*) FILTER (WHERE a.won), count(DISTINCT w.n),
                count(*) FILTER (WHERE a.answer IS DISTINCT FROM w.client::text)
         FROM answers a LEFT JOIN answers w ON w.n = a.n AND w.won

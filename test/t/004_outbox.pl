@@ -6,6 +6,7 @@ use Dlq::Work;
 my $node = Dlq::Work->new('main', conf => 'max_prepared_transactions = 2')->start->set_up;
 my $app  = $node->session;
 sub enqueue ($n, $more = q{}) { return qq{SELECT dlq_enqueue('work', '{"n": $n}' $more);} }
+
 sub ran ($numbers, $name)
 {
     return ok($node->poll_until(q{SELECT string_agg(n::text, ' ' ORDER BY n) FROM done}, $numbers),
@@ -26,7 +27,8 @@ ran('1 2 3 4', 'until COMMIT PREPARED');
 $node->sql('BEGIN;' . enqueue(5) . q{PREPARE TRANSACTION 'five'});
 $node->restart->sql(enqueue(6));
 ran('1 2 3 4 6', 'it waits through a restart');
-$node->sql(q{SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'dlq runner'});
+$node->sql(
+    q{SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type = 'dlq runner'});
 $node->sql(q{COMMIT PREPARED 'five'});
 $node->wrote_once(6, 'and runs after it');
 
@@ -76,8 +78,10 @@ $node->configure('dlq.max_workers' => 1)->restart->sql(<<~'SQL');
     FROM generate_series(1, 200) n
     SQL
 $node->wrote_once(200, 'jobs of 20 priorities run');
-is($node->sql('SELECT array_agg(n ORDER BY at) = array_agg(n ORDER BY n % 20 DESC, n) FROM times'),
-    't', 'the highest first, and equals in order');
+is(
+    $node->sql('SELECT array_agg(n ORDER BY at) = array_agg(n ORDER BY n % 20 DESC, n) FROM times'),
+    't', 'the highest first, and equals in order'
+);
 $node->configure('dlq.max_workers' => 4);
 
 my $multixacts = 'CHECKPOINT; SELECT next_multixact_id FROM pg_control_checkpoint()';
@@ -93,8 +97,10 @@ is($node->sql(<<~'SQL'), '10000|1|1', '10,000 keyed enqueues take one transactio
 $node->wrote_once(10_000, 'and all run');
 
 # PREPARE TRANSACTION refuses a transaction that has notified, so none waits for the notify lock.
-ok($node->try_sql('BEGIN;' . enqueue(1) . q{PREPARE TRANSACTION 'x'; ROLLBACK PREPARED 'x'})->{ok},
-    'an enqueue does not notify');
+ok(
+    $node->try_sql('BEGIN;' . enqueue(1) . q{PREPARE TRANSACTION 'x'; ROLLBACK PREPARED 'x'})->{ok},
+    'an enqueue does not notify'
+);
 
 $node->sql('CREATE SEQUENCE numbers');
 $node->pgbench(<<~'SQL', qw(--client=64 --transactions=20));
@@ -115,6 +121,7 @@ for my $i (1 .. 5)
     $node->enqueue($round)->wrote_once($round, "round $i under an old snapshot");
 }
 $node->restart;
-my $read = $node->sql(q{SELECT idx_tup_read FROM pg_stat_all_indexes WHERE indexrelname = 'outbox_due'});
+my $read =
+  $node->sql(q{SELECT idx_tup_read FROM pg_stat_all_indexes WHERE indexrelname = 'outbox_due'});
 cmp_ok($read, '<', 10 * 5 * $round, 'claims read a few index entries for each job');
 done_testing();

@@ -53,8 +53,10 @@ sub contained ($name, $first, $second, $error)
 alternate('SELECT', 'SELECT')->drain;
 cmp_ok($node->sql('SELECT count(DISTINCT xmin::text) FROM done'),
     '<', $ALL, 'jobs do share subtransactions');
-cmp_ok($node->sql('SELECT count(DISTINCT xmin::text) FROM done GROUP BY xact ORDER BY 1 DESC LIMIT 1'),
-    '<=', 64, 'and never overflow the cache of their ids');
+cmp_ok(
+    $node->sql('SELECT count(DISTINCT xmin::text) FROM done GROUP BY xact ORDER BY 1 DESC LIMIT 1'),
+    '<=', 64, 'and never overflow the cache of their ids'
+);
 $node->wrote_once($ALL, 'and each wrote once');
 
 unharmed(
@@ -67,29 +69,28 @@ unharmed('a role',         'SET ROLE helper',           q{SELECT insist(current_
 unharmed('temporary tables',
     'CREATE TEMP TABLE a (n integer) ON COMMIT DROP; CREATE TEMP TABLE b (n integer)');
 unharmed('a table that hides another', 'CREATE TEMP TABLE done (n integer)', 'SELECT');
-unharmed('prepared statements', 'PREPARE p AS SELECT 1');
+unharmed('prepared statements',        'PREPARE p AS SELECT 1');
 unharmed('cursors', 'SELECT open_cursor()', 'DECLARE held CURSOR WITH HOLD FOR SELECT 1');
 unharmed(
     'advisory locks',
     'SELECT take_lock()',
     q{SELECT insist(count(*) = 0) FROM pg_locks WHERE locktype = 'advisory' AND objid = 7}
 );
-unharmed(
-    'a full lock table',
-    'SELECT count(pg_advisory_xact_lock(%s, i)) FROM generate_series(1, 6000) i'
-);
+unharmed('a full lock table',
+    'SELECT count(pg_advisory_xact_lock(%s, i)) FROM generate_series(1, 6000) i');
 unharmed(
     'SET CONSTRAINTS',
     'SET CONSTRAINTS ALL IMMEDIATE',
     'INSERT INTO child VALUES (%1$s); INSERT INTO parent VALUES (%1$s)'
 );
 unharmed('a unique now()', 'INSERT INTO stamp VALUES (now())');
-unharmed('many subtransactions',
+unharmed(
+    'many subtransactions',
     q{DO 'BEGIN FOR i IN 1..25 LOOP BEGIN INSERT INTO child VALUES (NULL); EXCEPTION WHEN OTHERS THEN END; END LOOP; END'}
 );
 
 contained('a true duplicate', 'INSERT INTO parent VALUES (0), (0)', 'SELECT', 'conflict 23505');
-contained('an error', 'SELECT 1 / 0', 'SELECT', 'format 22012');
+contained('an error',         'SELECT 1 / 0',                       'SELECT', 'format 22012');
 contained(
     'a deferred foreign key that the next job would mend',
     'INSERT INTO child VALUES (-%s)',
@@ -120,7 +121,8 @@ contained(
     'an error at commit',
     'CREATE TEMP TABLE a (n integer PRIMARY KEY) ON COMMIT DELETE ROWS;'
       . 'CREATE TEMP TABLE b (n integer REFERENCES a); INSERT INTO a VALUES (1)',
-    'SELECT', 'bug 0A000'
+    'SELECT',
+    'bug 0A000'
 );
 
 # PostgreSQL folds equal notifications of one transaction into one.
@@ -129,10 +131,16 @@ $listener->sql('LISTEN news');
 unharmed('notifications', 'NOTIFY news', q{SELECT pg_notify('news', '')});
 is(scalar(() = $listener->sql('SELECT 1') =~ /notification "news"/g), 40, 'and each is delivered');
 
-alternate(q{SELECT dlq_cancel(job_id) FROM (SELECT job_id FROM dlq.jobs WHERE state = 'ready'
-                                            ORDER BY 1 DESC LIMIT 1) last}, 'SELECT')->drain;
-is($node->sql(q{SELECT count(*) + (SELECT count(*) FROM done) FROM dlq.jobs WHERE state = 'cancelled'}),
-    $ALL, 'a job that its neighbour cancels does not run');
+alternate(
+    q{SELECT dlq_cancel(job_id) FROM (SELECT job_id FROM dlq.jobs WHERE state = 'ready'
+                                            ORDER BY 1 DESC LIMIT 1) last}, 'SELECT'
+)->drain;
+is(
+    $node->sql(
+        q{SELECT count(*) + (SELECT count(*) FROM done) FROM dlq.jobs WHERE state = 'cancelled'}),
+    $ALL,
+    'a job that its neighbour cancels does not run'
+);
 $node->sql('TRUNCATE done');
 is($node->failures, q{}, 'and none failed');
 
@@ -140,12 +148,18 @@ is($node->failures, q{}, 'and none failed');
 my $app = $node->session;
 $node->sql('INSERT INTO parent VALUES (1), (2)');
 $app->sql('BEGIN; SELECT FROM parent WHERE id = 2 FOR UPDATE');
-$node->enqueue($WARM + 2,
-    "CASE WHEN n > $WARM THEN format('SELECT FROM parent WHERE id = %s FOR UPDATE', n - $WARM) END");
+$node->enqueue(
+    $WARM + 2,
+    "CASE WHEN n > $WARM THEN format('SELECT FROM parent WHERE id = %s FOR UPDATE', n - $WARM) END"
+);
 $node->poll_until(
-    q{SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'dlq runner' AND wait_event_type = 'Lock'}, 1);
-ok($app->try_sql('SELECT FROM parent WHERE id = 1 FOR UPDATE')->{ok},
-    'the application gets a row from the batch that waits for it');
+    q{SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'dlq runner' AND wait_event_type = 'Lock'},
+    1
+);
+ok(
+    $app->try_sql('SELECT FROM parent WHERE id = 1 FOR UPDATE')->{ok},
+    'the application gets a row from the batch that waits for it'
+);
 $app->sql('COMMIT');
 $node->wrote_once($WARM + 2, 'and the batch ends');
 is($node->failures, q{}, 'with no attempt spent');
@@ -162,8 +176,10 @@ is($node->sql(q{SELECT DISTINCT step FROM dlq.dead_letters WHERE error_code = 'P
     'second', 'to that step');
 
 # Batches of several runners take the same rows in any order.
-$node->configure('dlq.max_workers' => 4)->sql(q{SELECT dlq_drop_step('work', 'second') FROM (
-    SELECT count(dlq_resolve(job_id, 'seen')) FROM dlq.dead_letters) closed});
+$node->configure('dlq.max_workers' => 4)->sql(
+    q{SELECT dlq_drop_step('work', 'second') FROM (
+    SELECT count(dlq_resolve(job_id, 'seen')) FROM dlq.dead_letters) closed}
+);
 $node->sql('INSERT INTO parent SELECT generate_series(100, 119)');
 $node->enqueue(4000,
     q{format('SELECT FROM parent WHERE id = %s FOR UPDATE', 100 + floor(random() * 20))});

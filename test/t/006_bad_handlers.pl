@@ -47,7 +47,8 @@ $node->sql(<<~'SQL');
     SELECT dlq_define_queue('long', handler => 'outlast', timeout => '1h'), dlq_enqueue('long', '{}');
     SQL
 $node->poll_until(q{SELECT count(*) FROM pg_stat_activity WHERE query ~ '^dlq: queue long'}, 1);
-with_bad_job(q{DO $$ BEGIN RAISE WARNING 'kill %', pg_backend_pid(); PERFORM pg_sleep(1000); END $$});
+with_bad_job(
+    q{DO $$ BEGIN RAISE WARNING 'kill %', pg_backend_pid(); PERFORM pg_sleep(1000); END $$});
 my %killed;
 wait_until(
     'the job to be given up',
@@ -78,8 +79,10 @@ is($node->failures, q{}, 'with no attempt spent');
 my $app = $node->session;
 $app->sql('SELECT pg_advisory_lock(1)');
 $node->enqueue(10, q{'SELECT pg_advisory_xact_lock_shared(1)'});
-$node->poll_until(q{SELECT count(*) >= 3 FROM pg_locks WHERE objid = 1 AND objsubid = 1 AND NOT granted});
-$node->sql(q{SELECT dlq_define_queue('quick', handler => 'work'), dlq_enqueue('quick', '{"n": 0}')});
+$node->poll_until(
+    q{SELECT count(*) >= 3 FROM pg_locks WHERE objid = 1 AND objsubid = 1 AND NOT granted});
+$node->sql(
+    q{SELECT dlq_define_queue('quick', handler => 'work'), dlq_enqueue('quick', '{"n": 0}')});
 ok($node->poll_until('SELECT n FROM done', '0', timeout => 25), 'a stuck queue holds up no other');
 $app->quit;
 $node->wrote_once(11, 'and goes on when it can');

@@ -45,7 +45,9 @@ for my $victim ((qw(server runner dispatcher launcher)) x 2)
 }
 cmp_ok($interrupted, '>', 0, 'work was interrupted');
 
-is($node->drain->sql(<<~'SQL'), '100000|100000|100000', 'each order shipped once, with its own result');
+is(
+    $node->drain->sql(
+        <<~'SQL'), '100000|100000|100000', 'each order shipped once, with its own result');
     SELECT count(*), count(DISTINCT n), count(*) FILTER (WHERE packed = o.n)
     FROM shipped FULL JOIN orders o USING (n)
     SQL

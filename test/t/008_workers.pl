@@ -83,10 +83,12 @@ $node->wrote_once(1, 'until it is writable');
 
 # A parallel query takes the only slot that the two launchers leave.
 $node->append_conf('max_worker_processes = 3')->configure('dlq.enabled' => 'off')->restart;
-my $parallel = $node->sql(q{SELECT name FROM pg_settings WHERE name IN ('force_parallel_mode', 'debug_parallel_query')});
+my $parallel = $node->sql(
+    q{SELECT name FROM pg_settings WHERE name IN ('force_parallel_mode', 'debug_parallel_query')});
 $app = $node->session;
 $app->send_sql("SET $parallel = on; SELECT pg_sleep(1000)");
-$node->poll_until(q{SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'parallel worker'}, 1);
+$node->poll_until(q{SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'parallel worker'},
+    1);
 $offset = $node->log_size;
 $node->configure('dlq.enabled' => 'on')->enqueue(100);
 $node->wait_for_log(qr/no background worker slot is free/, $offset);

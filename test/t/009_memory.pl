@@ -41,7 +41,12 @@ is($pids[-1], $pids[0], 'one runner did it all');
 cmp_ok($kilobytes[-1], '<', 32 * 1024,            'its private memory is under 32 MB');
 cmp_ok($kilobytes[-1], '<', $kilobytes[1] + 2048, 'and level');
 is($descriptors[-1], $descriptors[1], 'like its table of descriptors');
-is($node->sql('SELECT count(*) FROM dlq.dead_letters'), $ROUND / 5, 'the failures are in quarantine');
-ok($node->poll_until(q{SELECT autovacuum_count > 0 FROM pg_stat_all_tables WHERE relid = 'dlq.outbox'::regclass}),
-    'autovacuum learns of the dead rows');
+is($node->sql('SELECT count(*) FROM dlq.dead_letters'),
+    $ROUND / 5, 'the failures are in quarantine');
+ok(
+    $node->poll_until(
+        q{SELECT autovacuum_count > 0 FROM pg_stat_all_tables WHERE relid = 'dlq.outbox'::regclass}
+    ),
+    'autovacuum learns of the dead rows'
+);
 done_testing();

@@ -64,6 +64,8 @@ keep_busy('shop');
 unlike($node->log_text, qr/dlq \w+: (?:WARNING|ERROR|FATAL)/, 'no worker was started in vain');
 
 $node->enqueue(1, q{'SELECT pg_sleep(1000)'}, db => 'shop');
-$node->poll_until(q{SELECT count(*) > 0 FROM pg_stat_activity WHERE query ~ '^dlq' AND clock_timestamp() > xact_start + '200ms'});
+$node->poll_until(
+    q{SELECT count(*) > 0 FROM pg_stat_activity WHERE query ~ '^dlq' AND clock_timestamp() > xact_start + '200ms'}
+);
 succeeds('DROP DATABASE shop');
 done_testing();
