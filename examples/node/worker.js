@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 
-/** @typedef {{job_id: string, payload: unknown, effect_key: string, lease: string}} Job */
+/** @typedef {{payload: string, effect_key: string, lease: string}} Job */
 
 const QUEUE = 'mail';
 const WORKER = `${hostname()}:${process.pid}`;
@@ -22,15 +22,16 @@ class Failure extends Error {
 
 /** Does the step, and returns its result. @param {Job} job @returns {Promise<unknown>} */
 async function perform(job) {
-  const { ok, status } = await fetch(MAIL_URL, {
+  const { ok, status, body } = await fetch(MAIL_URL, {
     method: 'POST',
     headers: { 'Content-Type': 'application/json', 'Idempotency-Key': job.effect_key },
-    body: JSON.stringify(job.payload),
+    body: job.payload,
     redirect: 'manual',
     signal: AbortSignal.timeout(300_000),
   }).catch((error) => {
     throw new Failure('transport', String(error.cause ?? error));
   });
+  body?.cancel().catch(() => {});
   if (ok) return { status };
   if (status === 429) throw new Failure('quota', 'HTTP 429');
   throw new Failure(status >= 400 && status < 500 ? 'format' : 'downstream', `HTTP ${status}`);
@@ -83,7 +84,9 @@ for (const signal of ['SIGINT', 'SIGTERM']) {
   });
 }
 
-const CLAIM = "SELECT * FROM dlq_claim($1, lease => $2, worker => $3, wait => '2s')";
+// The payload comes as text, because JSON.parse rounds long numbers.
+const CLAIM = `SELECT payload::text, effect_key, lease
+  FROM dlq_claim($1, lease => $2, worker => $3, wait => '2s')`;
 while (!stopping) {
   for (const job of await query(CLAIM, [QUEUE, LEASE, WORKER])) {
     await (stopping ? query('SELECT dlq_unclaim($1)', [job.lease]) : run(job));

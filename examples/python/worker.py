@@ -1,6 +1,5 @@
 """A pull worker for the queue "mail". Replace perform() with your own work."""
 
-import json
 import logging
 import os
 import signal
@@ -39,7 +38,7 @@ def perform(job: Job) -> object:
     service = connect(MAIL_URL.netloc, timeout=300)
     headers = {"Content-Type": "application/json", "Idempotency-Key": job["effect_key"]}
     try:
-        service.request("POST", MAIL_URL.path, json.dumps(job["payload"]), headers)
+        service.request("POST", MAIL_URL.path, job["payload"].encode(), headers)
         status = service.getresponse().status
     except (OSError, HTTPException) as error:
         raise Failure("transport", str(error)) from error
@@ -103,7 +102,9 @@ def main() -> None:
         signal.signal(number, lambda *_: stopping.set())
 
     database = Database()
-    claim = "SELECT * FROM dlq_claim(%s, lease => %s, worker => %s, wait => '2s')"
+    # The payload comes as text, because json.loads rounds long decimals.
+    claim = """SELECT payload::text, effect_key, lease
+        FROM dlq_claim(%s, lease => %s, worker => %s, wait => '2s')"""
     while not stopping.is_set():
         for job in database.query(claim, QUEUE, LEASE, WORKER):
             if stopping.is_set():

@@ -44,6 +44,11 @@ sub test_outcomes ()
     my %keys = map { $_->{key} => 1 } my @sent = $mail->ledger('mail');
     is(@sent . q{ } . keys %keys, '20 20', 'two workers send each job once, under its own key');
 
+    my $exact = qq{{"to": "\xE6\x9D\x8E", "sum": 12345678901234567890.10}};
+    my $sent  = $node->sql("SELECT dlq_enqueue('mail', '$exact')");
+    $node->poll_until(state_of($sent), 'done');
+    is(($mail->requests)[-1]{body}, $exact, 'a payload arrives as it is');
+
     $mail->rules(
         { containing => 'busy',    fault  => 'throttle', times => 1 },
         { containing => 'refused', status => 400 },

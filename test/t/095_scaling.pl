@@ -44,8 +44,10 @@ sub standby_away ()
             LEASE_SECONDS        => 600
         )
     } 1 .. 3;
-    $db1->poll_until(q{SELECT count(*) > 0 FROM pg_stat_activity
-                       WHERE usename = 'mailer' AND wait_event = 'SyncRep'});
+    $db1->poll_until(
+        q{SELECT count(*) > 0 FROM pg_stat_activity
+                       WHERE usename = 'mailer' AND wait_event = 'SyncRep'}
+    );
     is($mail->stats->{requests}, 0, 'nothing is sent while the standby is away');
     $db2->start;
     return;

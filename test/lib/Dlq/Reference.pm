@@ -46,7 +46,7 @@ FROM pg_settings WHERE starts_with(name, 'dlq.') ORDER BY name
 SQL
 
 my %SHORT = ('timestamp with time zone' => 'timestamptz', 'double precision' => 'float8');
-my %WHEN  = (postmaster => 'restart', sighup => 'reload', user => '`SET`', superuser => '`SET`');
+my %WHEN  = (internal => 'nothing', postmaster => 'restart', sighup => 'reload');
 
 sub _rows ($node, $query)
 {
@@ -102,7 +102,8 @@ sub _relation ($relation)
 sub _setting ($setting)
 {
     my ($name, $default, $context, $comment) = @{$setting}{qw(name boot_val context comment)};
-    return "| `$name` | $default | $WHEN{$context} | " . _prose($name, $comment) . " |\n";
+    my $when = $WHEN{$context} // '`SET`';
+    return "| `$name` | $default | $when | " . _prose($name, $comment) . " |\n";
 }
 
 sub _index (@entries)
