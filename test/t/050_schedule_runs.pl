@@ -55,8 +55,11 @@ $node->poll_until(<<~'SQL');
     SQL
 is($node->sql(q{SELECT count(*), count(DISTINCT schedule) FROM runs WHERE schedule ^@ 'missed'}),
     '120|120', 'one run each makes up for a day of missed slots');
-like($node->sql(q{SELECT detail FROM dlq_health() WHERE name = 'schedules'}),
-    qr/"lost zone" has stopped/, 'a zone that the server lacks stops one schedule, and is reported');
+like(
+    $node->sql(q{SELECT detail FROM dlq_health() WHERE name = 'schedules'}),
+    qr/"lost zone" has stopped/,
+    'a zone that the server lacks stops one schedule, and is reported'
+);
 
 # In a copy, a canary queue that was defined there shows that the dispatcher has had its turns.
 $node->sql(q{SELECT dlq_unschedule(name) FROM dlq.schedules});

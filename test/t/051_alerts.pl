@@ -36,14 +36,15 @@ sub settle ()
 
 sub kinds_of ($why)
 {
-    return $node->sql("SELECT string_agg(kind, ' ' ORDER BY kind) FROM pages WHERE error ^\@ '$why'");
+    return $node->sql(
+        "SELECT string_agg(kind, ' ' ORDER BY kind) FROM pages WHERE error ^\@ '$why'");
 }
 
 my $listener = $node->session;
 $listener->sql('LISTEN dlq_alerts');
 $node->sql(q{SELECT break('orders', 'unknown tax code', 40000)});
 settle();
-is(kinds_of('unknown tax'), 'new_signature', '40,000 failures page once');
+is(kinds_of('unknown tax'), 'new_signature',                     '40,000 failures page once');
 is(scalar(() = $node->log_text =~ /dlq alert.*unknown tax/g), 1, 'and are in the log once');
 my $heard = $listener->sql('SELECT');
 is(scalar(() = $heard =~ /"dlq_alerts".*unknown tax/g), 1, 'and on the channel once');
@@ -74,19 +75,25 @@ $node->sql(<<~'SQL');
     SELECT break('urgent', 'slow', 20);
     SQL
 my $escalations = q{SELECT count(*) FROM pages WHERE kind = 'escalation' AND error ^@ 'slow'};
-$node->poll_until($escalations, 1);
+$node->poll_until($escalations,                                                  1);
 $node->poll_until(q{SELECT overdue FROM dlq.queue_stats WHERE queue = 'urgent'}, 20);
 settle();
 is($node->sql($escalations), 1, 'overdue cases of one cause escalate once');
-is($node->sql(q{SELECT DISTINCT alert -> 'contact', alert -> 'remedy' FROM pages WHERE error ^@ 'slow'}),
-    '"tax"|"Add it."', 'to the contact of their error rule');
+is(
+    $node->sql(
+        q{SELECT DISTINCT alert -> 'contact', alert -> 'remedy' FROM pages WHERE error ^@ 'slow'}),
+    '"tax"|"Add it."',
+    'to the contact of their error rule'
+);
 $node->sql(<<~'SQL');
     SELECT dlq_resolve(job_id, 'done by hand') FROM dlq.dead_letters WHERE queue = 'urgent';
     SELECT break('urgent', 'slow', 1);
     SQL
 ok($node->poll_until($escalations, 2), 'and again for a later case, once those are closed');
 
-$node->sql(q{SELECT dlq_define_queue('urgent', escalate_after => '1 day'); SELECT break('urgent', 'held', 1)});
+$node->sql(
+    q{SELECT dlq_define_queue('urgent', escalate_after => '1 day'); SELECT break('urgent', 'held', 1)}
+);
 $node->poll_until(q{SELECT count(*) FROM dlq.dead_letters WHERE error ^@ 'held'}, 1);
 $node->sql(<<~'SQL');
     SELECT dlq_hold(job_id, 'asked') FROM dlq.dead_letters WHERE error ^@ 'held';
@@ -94,9 +101,12 @@ $node->sql(<<~'SQL');
     SQL
 settle();
 is(kinds_of('held'), 'new_signature', 'a held case does not escalate');
-$node->sql(q{SELECT dlq_hold(job_id, 'last call', clock_timestamp() + '1s') FROM dlq.dead_letters
-             WHERE error ^@ 'held'});
-ok($node->poll_until(q{SELECT count(*) FROM pages WHERE error ^@ 'held'}, 2), 'until the hold ends');
+$node->sql(
+    q{SELECT dlq_hold(job_id, 'last call', clock_timestamp() + '1s') FROM dlq.dead_letters
+             WHERE error ^@ 'held'}
+);
+ok($node->poll_until(q{SELECT count(*) FROM pages WHERE error ^@ 'held'}, 2),
+    'until the hold ends');
 
 $node->sql(q{SELECT break('orders', E'forged\nLOG: <!channel>', 1)});
 settle();
@@ -111,12 +121,16 @@ $node->sql(<<~'SQL');
     FROM dlq_replay(queue => 'mail', reason => 'try again');
     SELECT dlq_fail(lease, 'authorization', 'no sender') FROM dlq_claim('mail', wait => '30s');
     SQL
-$node->poll_until('SELECT state FROM dlq.replays', 'stopped');
+$node->poll_until('SELECT state FROM dlq.replays',                             'stopped');
 $node->poll_until(q{SELECT count(*) FROM pages WHERE kind = 'replay_stopped'}, 1);
 $node->sql(q{SELECT dlq_fail(lease, 'authorization', 'no sender') FROM dlq_claim('mail')});
 settle();
-is($node->sql(q{SELECT string_agg(kind, ' ' ORDER BY kind) FROM pages WHERE alert ->> 'queue' = 'mail'}),
-    'new_signature replay_stopped', 'a failed canary pages once');
+is(
+    $node->sql(
+        q{SELECT string_agg(kind, ' ' ORDER BY kind) FROM pages WHERE alert ->> 'queue' = 'mail'}),
+    'new_signature replay_stopped',
+    'a failed canary pages once'
+);
 
 # Each failure of these two has a new signature, and each alerts the other.
 $node->sql(<<~'SQL');

@@ -30,7 +30,8 @@ $node->sql(<<~'SQL');
 
 sub rows_of ($queue)
 {
-    my $counts = join ', ', map { "(SELECT count(*) FROM dlq.$_ t WHERE t.queue_id = q.queue_id)" }
+    my $counts = join ', ',
+      map { "(SELECT count(*) FROM dlq.$_ t WHERE t.queue_id = q.queue_id)" }
       qw(completed key lane_version quarantine attempt correction replay);
     return "SELECT $counts FROM dlq.queue q WHERE name = '$queue'";
 }
@@ -38,12 +39,16 @@ sub rows_of ($queue)
 ok($node->poll_until(rows_of('short'), '0|2|0|1|1|0|0'),
     'only the open case, its attempt and the keys of open jobs outlast short keeps');
 ok($node->poll_until('SELECT count(*) FROM dlq.key WHERE queue_id = 0', 1), 'dlq_once keys lapse');
-is($node->sql(rows_of('long')),                        '1|4|1|2|4|1|1', 'the other queue keeps all');
-is($node->sql('SELECT count(*) FROM dlq.replay_item'), 1,               'items go with their replay');
-is($node->sql(q{SELECT count(*) FROM dlq.audit_log WHERE action = 'correct'}), 2, 'the audit stays');
+is($node->sql(rows_of('long')), '1|4|1|2|4|1|1',          'the other queue keeps all');
+is($node->sql('SELECT count(*) FROM dlq.replay_item'), 1, 'items go with their replay');
+is($node->sql(q{SELECT count(*) FROM dlq.audit_log WHERE action = 'correct'}), 2,
+    'the audit stays');
 
 $node->sql(q{SELECT dlq_resolve(job_id, 'late') FROM dlq.dead_letters WHERE queue = 'short'});
-ok($node->poll_until(rows_of('short'), '0|1|0|0|0|0|0'), 'an old case and its key go once it closes');
+ok(
+    $node->poll_until(rows_of('short'), '0|1|0|0|0|0|0'),
+    'an old case and its key go once it closes'
+);
 
 $node->sql(q{SELECT dlq_define_queue('long', keep_completed => '1s', keep_cases => '1s')});
 ok($node->poll_until(rows_of('long'), '0|4|1|1|1|0|0'), 'a shorter keep applies to what is there');
@@ -90,7 +95,11 @@ $node->sql(<<~'SQL');
 $node->poll_until($completed, 30_001);
 my $gone = $node->sql(q{SELECT queue_id FROM dlq.queue WHERE name = 'gone'});
 $node->sql(q{SELECT dlq_drop_queue('gone')});
-ok($node->poll_until("SELECT ($completed), count(*) FROM dlq.key WHERE queue_id = $gone", '30000|0'),
-    'a dropped queue leaves nothing behind');
+ok(
+    $node->poll_until(
+        "SELECT ($completed), count(*) FROM dlq.key WHERE queue_id = $gone", '30000|0'
+    ),
+    'a dropped queue leaves nothing behind'
+);
 
 done_testing();

@@ -36,8 +36,8 @@ promtool(q{},   qw(check config), "$DOCS/prometheus.yml");
 promtool(q{},   qw(test rules test/monitoring/rules_test.yml));
 
 # Only addresses and intervals differ from the documented files.
-my $dir = $node->dir;
-my $url = "postgres://monitor\@/postgres?host=$dir&port=" . $node->port . '&sslmode=disable';
+my $dir  = $node->dir;
+my $url  = "postgres://monitor\@/postgres?host=$dir&port=" . $node->port . '&sslmode=disable';
 my %file = map { $_ => slurp("$DOCS/$_.yml") =~ s/interval: 30s/interval: 1s/r }
   qw(sql_exporter prometheus rules);
 $file{sql_exporter} =~ s{postgres://\S+}{$url};

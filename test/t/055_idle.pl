@@ -3,7 +3,8 @@ use v5.36;
 use Test::More;
 use Dlq::Cluster;
 
-my $node = Dlq::Cluster->new('main', conf => "autovacuum = off\nwal_level = minimal\nmax_wal_senders = 0");
+my $node =
+  Dlq::Cluster->new('main', conf => "autovacuum = off\nwal_level = minimal\nmax_wal_senders = 0");
 $node->start->sql(<<~'SQL');
     CREATE FUNCTION work(payload jsonb) RETURNS void LANGUAGE plpgsql AS $$
     BEGIN IF payload ? 'bad' THEN RAISE 'bad'; END IF; END $$;
@@ -20,11 +21,13 @@ $node->poll_until(q{SELECT count(*) FROM dlq.jobs WHERE state = 'done'}, 1);
 my $next_xid = 'SELECT pg_snapshot_xmax(pg_current_snapshot())';
 my $xid      = $node->sql($next_xid);
 $node->restart;
-$node->poll_until(q{SELECT count(*) > 0 FROM pg_stat_activity WHERE backend_type = 'dlq dispatcher'});
+$node->poll_until(
+    q{SELECT count(*) > 0 FROM pg_stat_activity WHERE backend_type = 'dlq dispatcher'});
 
 # Watched from another database, so that the sessions counted here are dlq's own.
-my $watcher   = $node->session(db => 'template1');
-my $processes = q{SELECT string_agg(backend_type, ', ') FROM pg_stat_activity WHERE backend_type ^@ 'dlq'};
+my $watcher = $node->session(db => 'template1');
+my $processes =
+  q{SELECT string_agg(backend_type, ', ') FROM pg_stat_activity WHERE backend_type ^@ 'dlq'};
 ok($node->poll_until($processes, 'dlq launcher', db => 'template1'), 'only the launcher stays');
 is($watcher->sql($next_xid), $xid, 'chores with nothing to do write nothing');
 
@@ -32,7 +35,8 @@ my $activity = <<~'SQL';
     SELECT pg_current_wal_insert_lsn(), sessions, xact_commit + xact_rollback
     FROM pg_stat_database WHERE datname = 'postgres'
     SQL
-$node->poll_until(q{SELECT count(*) FROM pg_stat_activity WHERE datname = 'postgres'}, 0, db => 'template1');
+$node->poll_until(q{SELECT count(*) FROM pg_stat_activity WHERE datname = 'postgres'},
+    0, db => 'template1');
 my $before = $watcher->sql($activity);
 
 # The claim is that nothing happens, so there is nothing to poll for.

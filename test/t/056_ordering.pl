@@ -1,4 +1,5 @@
 # Ordering keys with real workers: each key's jobs run one at a time, in the order of their enqueues.
+# DLQ_ORDER_ROUNDS sets how many transactions each of the 16 producers runs.
 use v5.36;
 use Test::More;
 use JSON::PP qw(decode_json);
@@ -99,7 +100,8 @@ sub entries_read_by ($sql)
     $worker->sql($sql);
     return $worker->sql("$reads; COMMIT") - $before;
 }
-$worker->sql(q{SELECT count(dlq_enqueue('hot', '{}', ordering_key => 'k')) FROM generate_series(1, 1000)});
+$worker->sql(
+    q{SELECT count(dlq_enqueue('hot', '{}', ordering_key => 'k')) FROM generate_series(1, 1000)});
 cmp_ok(entries_read_by(q{SELECT count(dlq_cancel(job_id)) FROM dlq.jobs WHERE queue = 'hot'}),
     '<', 5000, 'cancelling a line reads each entry a few times');
 $worker->sql($cancel);
@@ -162,7 +164,13 @@ note($node->sql(q{SELECT count(*) || ' jobs' FROM sent}));
 
 # HTTP: the service sees each key in order, through refusals, a stalled call and a replay.
 my $pay = $rig->pay;
-$rig->call('dlq_define_step', queue => 'http', step => 'pay', url => $pay->url('/charges'), trust_ack => 't');
+$rig->call(
+    'dlq_define_step',
+    queue     => 'http',
+    step      => 'pay',
+    url       => $pay->url('/charges'),
+    trust_ack => 't'
+);
 $node->sql(q{SELECT dlq_define_queue('http', max_attempts => 50)});
 $pay->rules(
     { containing => 'stalled', fault  => 'timeout', times => 1 },
@@ -182,7 +190,8 @@ $node->sql(q{SELECT dlq_replay(job_id, 'allowed') FROM dlq.dead_letters WHERE er
 $node->poll_until($leftovers, '0|0|0');
 my %seen;
 push @{ $seen{ $_->{key} } }, $_->{n} for map { decode_json($_->{body}) } $pay->requests;
-is_deeply($seen{$_}, [sort { $a <=> $b } @{ $seen{$_} }], "key $_ arrived in order") for sort keys %seen;
+is_deeply($seen{$_}, [sort { $a <=> $b } @{ $seen{$_} }], "key $_ arrived in order")
+  for sort keys %seen;
 is(scalar(@{ [$pay->ledger] }), 50, 'each job once');
 
 done_testing();

@@ -29,12 +29,16 @@ $node->sql(<<~'SQL');
     END $$;
     SQL
 
-sub consume ($queue) { return $node->pgbench("CALL consume('$queue')", '--client=5', '--transactions=1') }
+sub consume ($queue)
+{
+    return $node->pgbench("CALL consume('$queue')", '--client=5', '--transactions=1');
+}
 
 # The limit is reached, too.
 my $gate = $node->session;
 $gate->sql('SELECT pg_advisory_lock(1)');
-$node->sql(q{SELECT dlq_define_queue('gated', handler => 'gated', concurrency => 3, timeout => '1h')});
+$node->sql(
+    q{SELECT dlq_define_queue('gated', handler => 'gated', concurrency => 3, timeout => '1h')});
 $rig->enqueue_many('gated', 20);
 ok($node->poll_until(q{SELECT count(*) FROM pg_locks WHERE objid = 1 AND NOT granted}, 3),
     'three SQL steps run at once');
@@ -87,7 +91,10 @@ consume('pull');
 $rig->wait_for_queue($_) for 'sql', $queue;
 
 my %starts = (HTTP => [map { $_->{at} } $pay->requests($before)]);
-$starts{$_} = [split /\n/, $node->sql("SELECT extract(epoch FROM began) FROM ran WHERE queue = '$_' ORDER BY 1")]
+$starts{$_} = [
+    split /\n/,
+    $node->sql("SELECT extract(epoch FROM began) FROM ran WHERE queue = '$_' ORDER BY 1")
+  ]
   for qw(sql pull);
 for my $kind (sort keys %starts)
 {

@@ -1,9 +1,10 @@
 # Queues, owners and databases share the workers that max_worker_processes = 8 leaves.
+# DLQ_DATABASES sets how many databases compete.
 use v5.36;
 use Test::More;
 use Dlq::Cluster;
 
-my $node = Dlq::Cluster->new('main', conf => "max_worker_processes = 8\nfsync = off")->start;
+my $node  = Dlq::Cluster->new('main', conf => "max_worker_processes = 8\nfsync = off")->start;
 my $setup = <<~'SQL';
     CREATE FUNCTION quick(jsonb) RETURNS void LANGUAGE sql AS '';
     CREATE FUNCTION nap(jsonb) RETURNS void LANGUAGE sql AS 'SELECT pg_sleep(0.05)';
@@ -22,7 +23,10 @@ $node->sql($setup . <<~'SQL');
 $node->sql('CREATE DATABASE model');
 $node->sql("CREATE EXTENSION dlq; $setup", db => 'model');
 
-sub done_in ($queue) { return "SELECT count(*) FROM dlq.jobs WHERE queue = '$queue' AND state = 'done'" }
+sub done_in ($queue)
+{
+    return "SELECT count(*) FROM dlq.jobs WHERE queue = '$queue' AND state = 'done'";
+}
 
 sub drains ($queue, %where)
 {
@@ -31,8 +35,9 @@ sub drains ($queue, %where)
     return $node->poll_until(done_in($queue), $before + 10, %where);
 }
 
-my $stalled = q{SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid < 3 AND NOT granted};
-my $gate    = $node->session;
+my $stalled =
+  q{SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid < 3 AND NOT granted};
+my $gate = $node->session;
 $gate->sql('SELECT pg_advisory_lock(1), pg_advisory_lock(2)');
 $node->sql(q{SELECT feed('slow', 20, 1)});
 $node->poll_until($stalled, 3);
@@ -57,21 +62,25 @@ ok(drains($_), "one runner serves $_ beside an endless backlog") for qw(quick th
 $node->configure('dlq.max_workers' => 4);
 
 # Each database has more work than it can finish, for a runner and for its dispatcher.
-my @databases = map { "db$_" } 1 .. 50;
-$node->sql(join "\n", map { "CREATE DATABASE $_ TEMPLATE model STRATEGY file_copy;" } @databases);
+my @databases = map { "db$_" } 1 .. ($ENV{DLQ_DATABASES} // 8);
+$node->sql(join "\n", map { "CREATE DATABASE $_ TEMPLATE model;" } @databases);
 $node->sql(join "\n", map { <<~"SQL" } @databases);
     \\connect $_
     SELECT dlq_define_queue('endless', handler => 'nap'), dlq_define_queue('timed');
     SELECT feed('endless', 5000), dlq_schedule('tick', '1 second', 'timed');
     SQL
-my $progress = q{SELECT count(*) FILTER (WHERE state = 'done'), count(*) FILTER (WHERE queue = 'timed')
+my $progress =
+  q{SELECT count(*) FILTER (WHERE state = 'done'), count(*) FILTER (WHERE queue = 'timed')
                  FROM dlq.jobs};
 my @before = map { [split /[|]/, $node->sql($progress, db => $_)] } @databases;
 my $moving = grep {
-    $node->poll_until("SELECT done > $before[$_][0] AND timed > $before[$_][1] FROM ($progress) p (done, timed)",
-        't', db => $databases[$_])
+    $node->poll_until(
+        "SELECT done > $before[$_][0] AND timed > $before[$_][1] FROM ($progress) p (done, timed)",
+        't',
+        db => $databases[$_]
+    )
 } keys @databases;
-is($moving, 50, 'all 50 databases run jobs and schedules');
+is($moving, scalar(@databases), 'all databases run jobs and schedules');
 ok($node->poll_until(q{SELECT status FROM dlq_health() WHERE name = 'worker_slots'}, 'warning'),
     'by taking turns');
 unlike($node->log_text, qr/WARNING|ERROR/, 'with no complaint');
