@@ -59,7 +59,7 @@ extern void registry_set_in_calls(bool in_calls);
 extern Worker registry_self(void);
 
 /* It had no dlq at that generation of its definitions. */
-extern void registry_forget_database(Oid database, uint32 generation);
+extern void registry_forget_database(Oid oid, uint32 generation);
 
 /* The due track that was served longest ago. With none, 0: sleep until *wake_at or a wake-up. */
 extern int32 registry_next_track(TimestampTz now, TimestampTz *wake_at);
@@ -69,9 +69,9 @@ extern bool registry_take_chore(Chore chore, TimestampTz now);
 extern void registry_end_chore(Chore chore, TimestampTz next);
 
 /* Keep a database free of workers, for a statement that they would block. Returns their pids. */
-extern void registry_hold(Oid database, int change);
+extern void registry_hold(Oid oid, int change);
 extern List *registry_evict(Oid database, bool urgent);
-extern void registry_drop_database(Oid database); /* it is gone, with all holds on it */
+extern void registry_drop_database(Oid oid); /* it is gone, with all holds on it */
 
 /* Have an owner's runners, or with none given all runners, connect afresh. */
 extern void registry_evict_owner(Oid owner);

@@ -163,7 +163,7 @@ run_steps(Batch *batch, Job *job, Heir *heir)
         const Step *next = batch->over ? NULL : step_to_chain(batch, step);
 
         job->heir = batch->over ? NULL : heir;
-        if (!settle_outcome_before(job, step, &outcome, next, batch->now))
+        if (!settle_outcome_before(job, step, &outcome, next, batch->now) || next == NULL)
         {
             pace_note_success(batch->pace);
             return;
