@@ -228,31 +228,6 @@ take_in(List *queues)
     return taken;
 }
 
-static Arrival
-bring_home(List *queues, bool lossless)
-{
-    Arrival arrival = {.queues = take_in(queues), .lossless = lossless};
-
-    if (arrival.queues == NULL)
-        return arrival;
-    config_changed();
-    arrival.stamp = home_stamp();
-    arrival.doubted = palloc0((bms_prev_member(arrival.queues, -1) + 1) * sizeof(int64));
-    arrival.scratch =
-        AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
-    if (!lossless && max_prepared_xacts > 0)
-        visit_jobs(&arrival, ACCESS_DIRTY, await_writer);
-    for (int id = -1; !lossless && (id = bms_next_member(arrival.queues, id)) >= 0;)
-        schedule_run_due(id);
-
-    arrival.now = GetCurrentTimestamp();
-    visit_jobs(&arrival, ACCESS_SNAPSHOT, receive_job);
-    if (!lossless)
-        doubt_replays(&arrival);
-    MemoryContextDelete(arrival.scratch);
-    return arrival;
-}
-
 static void
 report(const Arrival *arrival, const char *action)
 {
@@ -275,15 +250,38 @@ report(const Arrival *arrival, const char *action)
     }
 }
 
+static void
+bring_home(List *queues, bool lossless, const char *action)
+{
+    Arrival arrival = {.queues = take_in(queues), .lossless = lossless};
+
+    if (arrival.queues == NULL)
+        return;
+    config_changed();
+    arrival.stamp = home_stamp();
+    arrival.doubted = palloc0((bms_prev_member(arrival.queues, -1) + 1) * sizeof(int64));
+    arrival.scratch =
+        AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
+    if (!lossless && max_prepared_xacts > 0)
+        visit_jobs(&arrival, ACCESS_DIRTY, await_writer);
+    for (int id = -1; !lossless && (id = bms_next_member(arrival.queues, id)) >= 0;)
+        schedule_run_due(id);
+
+    arrival.now = GetCurrentTimestamp();
+    visit_jobs(&arrival, ACCESS_SNAPSHOT, receive_job);
+    if (!lossless)
+        doubt_replays(&arrival);
+    MemoryContextDelete(arrival.scratch);
+    report(&arrival, action);
+}
+
 void
 copies_resume(const Queue *queue, bool lossless)
 {
     if (queue->copied)
         home_advance_sequences();
-
-    Arrival arrival = bring_home(list_make1((void *) queue),
-                                 lossless || (queue->failed_over && lossless_failover));
-    report(&arrival, queue->copied ? "adopt_copy" : "failover");
+    bring_home(list_make1((void *) queue), lossless || (queue->failed_over && lossless_failover),
+               queue->copied ? "adopt_copy" : "failover");
 }
 
 static void
@@ -304,8 +302,7 @@ copies_chore(TimestampTz now)
             queues = foreach_delete_current(queues, cell);
 
     error_context_stack = &context;
-    Arrival arrival = bring_home(queues, lossless_failover);
+    bring_home(queues, lossless_failover, "failover");
     error_context_stack = context.previous;
-    report(&arrival, "failover");
     return DT_NOEND;
 }

@@ -35,10 +35,11 @@ my ($old, $contents);
     $old->stop;
 }
 
-my $new = Dlq::Cluster->new('new', @cluster, extension => 0);
+my $new     = Dlq::Cluster->new('new', @cluster, extension => 0);
 my @upgrade = (
     qw(pg_upgrade --no-sync --username=postgres),
-    "--old-bindir=$old_bin", "--new-bindir=$new_bin",
+    "--old-bindir=$old_bin",
+    "--new-bindir=$new_bin",
     '--old-datadir=' . $old->data_dir,
     '--new-datadir=' . $new->data_dir,
     '--socketdir=' . $new->dir

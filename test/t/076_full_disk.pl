@@ -68,8 +68,11 @@ cmp_ok(scalar $pay->ledger, '>', 0, 'calls were made, and their outcomes cannot 
 
 limit_files('unlimited');
 $node->poll_until('SELECT count(*) FROM dlq.outbox', '0');
-is($node->sql('SELECT count(*), count(DISTINCT n) FROM booked'),
-    join(q{|}, ($jobs + 20) x 2), 'with room again, each SQL step has run once');
+is(
+    $node->sql('SELECT count(*), count(DISTINCT n) FROM booked'),
+    join(q{|}, ($jobs + 20) x 2),
+    'with room again, each SQL step has run once'
+);
 is($node->sql(q{SELECT state, count(*) FROM dlq.jobs WHERE queue = 'charges' GROUP BY 1}),
     'done|20', 'each call is recorded');
 is(scalar $pay->ledger, 20, 'and was made once');
