@@ -68,12 +68,12 @@ is($node->sql(q{SELECT count(*) FROM dlq.jobs WHERE queue = 'open'}), 0, 'nothin
 
 $session = capped_session(256 * $MIB);
 my %limits = (
-    q{dlq_enqueue('open', json_of(%d))}                                 => 16 * $MIB,
-    q{dlq_enqueue_batch('open', jsonb_build_array(1, json_of(%d)))}     => 16 * $MIB,
-    q{dlq_enqueue('open', '{}', headers => object_of(%d))}              => 64 * 1024,
-    q{dlq_enqueue('open', '{}', key => repeat('x', %d))}                => 1024,
-    q{dlq_enqueue_batch('open', '[{}]', ARRAY[repeat('y', %d)])}        => 1024,
-    q{dlq_enqueue('open', '{}', ordering_key => repeat('x', %d))}       => 1024,
+    q{dlq_enqueue('open', json_of(%d))}                             => 16 * $MIB,
+    q{dlq_enqueue_batch('open', jsonb_build_array(1, json_of(%d)))} => 16 * $MIB,
+    q{dlq_enqueue('open', '{}', headers => object_of(%d))}          => 64 * 1024,
+    q{dlq_enqueue('open', '{}', key => repeat('x', %d))}            => 1024,
+    q{dlq_enqueue_batch('open', '[{}]', ARRAY[repeat('y', %d)])}    => 1024,
+    q{dlq_enqueue('open', '{}', ordering_key => repeat('x', %d))}   => 1024,
 );
 for my $call (sort keys %limits)
 {

@@ -36,7 +36,7 @@ sub start ($run, $user, $seed, $turn)
     $self->{http} = HTTP::Tiny->new(map { $_ => undef } qw(proxy http_proxy https_proxy));
     while (getppid == $parent)
     {
-        next if eval { $turn->($self); 1 };
+        next                    if eval { $turn->($self); 1 };
         $run->note_surprise($@) if !ref $@;
         delete $self->{session};
         sleep 0.1;
@@ -52,7 +52,7 @@ sub ask ($self, $sql, $expected = $UPSET)
         $self->{session}->try_sql($sql);
     } // croak {};
     croak "$reply->{err}\nin: $sql" if !$reply->{ok} && $reply->{sqlstate} !~ $expected;
-    croak {}                        if $reply->{sqlstate} =~ $UPSET;
+    croak {}                        if $reply->{sqlstate}                  =~ $UPSET;
     return map { [split /[|]/] } split /\n/, $reply->{out};
 }
 

@@ -68,11 +68,14 @@ sub start_actors ($self)
 {
     my $start = sub ($user, $turn, @arguments) {
         push @{ $self->{actors} },
-          Torture::Actors::start($self, $user, int rand 1e9,
-            sub ($actor) { $actor->$turn(@arguments) });
+          Torture::Actors::start(
+            $self, $user,
+            int rand 1e9,
+            sub ($actor) { $actor->$turn(@arguments) }
+          );
     };
-    $start->(shop  => 'produce', $_) for 0 .. $Torture::Actors::PRODUCERS - 1;
-    $start->(shop  => 'pull',    $_) for qw(orders mail mail);
+    $start->(shop => 'produce', $_) for 0 .. $Torture::Actors::PRODUCERS - 1;
+    $start->(shop => 'pull',    $_) for qw(orders mail mail);
     $start->(clerk => $_) for qw(tend_cases click);
     return;
 }
@@ -108,10 +111,8 @@ sub wait_for_backlog ($self, $limit)
 
 sub wait_for_producers ($self)
 {
-    return wait_until(
-        sub { "the producers\n" . substr slurp($self->file('surprises')), 0, 2000 },
-        sub { $self->batches_placed >= $self->batches_allowed }
-    );
+    return wait_until(sub { "the producers\n" . substr slurp($self->file('surprises')), 0, 2000 },
+        sub { $self->batches_placed >= $self->batches_allowed });
 }
 
 # Each kill comes while a fresh share of the jobs is being placed and worked.
@@ -196,8 +197,8 @@ sub judge ($self)
       or diag($self->node->sql('SELECT * FROM dlq.dead_letters LIMIT 10'));
     is(substr(slurp($self->file('surprises')), 0, 3000), q{}, 'no client gets an unexpected error');
 
-    my @alarms = $self->node->log_text =~
-      /^(.*(?:PANIC|TRAP|by signal (?!9)|dlq \w+: WARNING).*)$/mg;
+    my @alarms =
+      $self->node->log_text =~ /^(.*(?:PANIC|TRAP|by signal (?!9)|dlq \w+: WARNING).*)$/mg;
     is(join("\n", splice @alarms, 0, 10), q{}, 'no process crashes or complains by itself');
 
     my $indexes = $self->node->try_sql(<<~'SQL', timeout => 3600);
