@@ -1,5 +1,10 @@
 -- For the tests of pull steps.
+\set ECHO none
+\pset format unaligned
+\pset tuples_only on
+\o /dev/null
 \i test/lib/shop.sql
+\o
 
 CREATE FUNCTION state(job uuid) RETURNS text LANGUAGE sql AS $$
     SELECT concat_ws(' / ', j.state, effects(job), d.error_class)
@@ -19,3 +24,4 @@ END $$;
 
 CREATE FUNCTION lease_refusal(statement text, lease text) RETURNS text LANGUAGE sql
     RETURN split_part(refusal(format(statement, lease)), E'\n', 1);
+\set ECHO all

@@ -1,10 +1,4 @@
-\set ECHO none
-\o /dev/null
 \i test/lib/pull.sql
-\o
-\set ECHO all
-\pset format unaligned
-\pset tuples_only on
 
 -- A claim gives the whole job.
 SELECT FROM dlq_define_queue('mail', backoff => '0', timeout => '10 min');

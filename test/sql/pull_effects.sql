@@ -1,10 +1,4 @@
-\set ECHO none
-\o /dev/null
 \i test/lib/pull.sql
-\o
-\set ECHO all
-\pset format unaligned
-\pset tuples_only on
 
 -- What dlq_fail says about the effect. Only an absent one is retried.
 SELECT FROM dlq_define_queue('pay', backoff => '0', max_attempts => 5);

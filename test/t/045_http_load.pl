@@ -57,12 +57,18 @@ subtest '1,000 HTTPS calls with large replies' => sub {
         { body => 'x',                        repeat => 150_000, sent => 65_000,  end => 'stall' });
     $rig->enqueue_many($_, 100) for @queues;
     $rig->wait_for_held(1000, $secure);
+
+    # One call elsewhere keeps the dispatcher from retiring before it is measured.
+    $pay->rules({ fault => 'timeout' });
+    $rig->enqueue($rig->queue(timeout => '1h'));
+    $rig->wait_for_held(1);
     my $dispatcher = $rig->dispatcher;
     $secure->release;
     $rig->wait_for_queue($_) for @queues;
 
     my $peak = peak_private_mb($dispatcher);
     note slurp("/proc/$dispatcher/status") =~ /^(VmHWM.*)/m;
+    $pay->release;
     cmp_ok($peak, '<', 128, sprintf 'the dispatcher peaks at %d MB', $peak);
     is(sum(map { $rig->count($_, 'done') } @queues), 1000, 'all are done');
     is($node->sql(<<~'SQL'),                         300,  'replies under the cut are whole');
