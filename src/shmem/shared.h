@@ -105,10 +105,10 @@ extern void shared_set_chore(Database *database, Chore chore, TimestampTz at);
 /* See that a runner of this owner, or with none the dispatcher, is awake by that time. */
 extern void shared_wake(Oid database, Oid owner, TimestampTz at);
 
-extern Track *track_find(Oid database, int32 track);
-extern Track *track_add(Database *database, int32 track, const Route *route, TimestampTz wake_at);
+extern Track *track_find(Oid database, int32 id);
+extern Track *track_add(Database *database, int32 id, const Route *route, TimestampTz wake_at);
 extern void track_remove(Track *track);
-extern void track_lower(Database *database, int32 track, const Route *route, const Cursor *cursor);
+extern void track_lower(Database *database, int32 id, const Route *route, const Cursor *cursor);
 extern void track_release(Database *database, int32 queue_id);
 extern Executor track_executor(const Track *track);
 extern TimestampTz track_due_time(const Track *track);

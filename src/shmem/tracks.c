@@ -10,9 +10,9 @@
 #define THROTTLE_TIME 100000
 
 Track *
-track_find(Oid database, int32 track)
+track_find(Oid database, int32 id)
 {
-    return hash_search(shared_tracks, &(TrackKey){database, track}, HASH_FIND, NULL);
+    return hash_search(shared_tracks, &(TrackKey){database, id}, HASH_FIND, NULL);
 }
 
 void

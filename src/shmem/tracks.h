@@ -25,19 +25,19 @@ typedef struct Route
  * what it did not use, and is then answerable for the rows that it read. If its transaction
  * aborts, all of it goes back. Scanners take LOCK_SCAN first, so that none finds it empty.
  */
-extern void tracks_check_out(int32 track, const Route *route, Cursor *cursor);
-extern void tracks_put_back(int32 track, const Route *route, const Cursor *cursor);
+extern void tracks_check_out(int32 id, const Route *route, Cursor *cursor);
+extern void tracks_put_back(int32 id, const Route *route, const Cursor *cursor);
 
-extern void tracks_route(int32 track, const Route *route);
+extern void tracks_route(int32 id, const Route *route);
 
 /* False only if it surely has none. */
-extern bool tracks_may_have_jobs(int32 track);
+extern bool tracks_may_have_jobs(int32 id);
 
 /* When the track is next worth a look. DT_NOEND if it is empty. */
-extern TimestampTz tracks_due_time(int32 track);
+extern TimestampTz tracks_due_time(int32 id);
 
 /* Leave the track alone until its queue gives up a permit, or a short time has passed. */
-extern void tracks_throttle(int32 track, TimestampTz now);
+extern void tracks_throttle(int32 id, TimestampTz now);
 extern void tracks_unthrottle(int32 queue_id);
 
 /* Have the cursors been checked against the table since jobs last came in unannounced? */

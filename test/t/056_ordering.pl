@@ -194,4 +194,29 @@ is_deeply($seen{$_}, [sort { $a <=> $b } @{ $seen{$_} }], "key $_ arrived in ord
   for sort keys %seen;
 is(scalar(@{ [$pay->ledger] }), 50, 'each job once');
 
+# Shuffled versions: a job runs exactly if none before it in its key is newer.
+$node->sql(<<~'SQL');
+    CREATE TABLE versions AS
+    SELECT queue, n, n % 3 AS key, version,
+           dlq_enqueue(queue, '{}', ordering_key => 'v' || n % 3, version => version) AS job_id
+    FROM generate_series(1, 90) n, unnest('{sql, mixed, http}'::text[]) queue,
+         LATERAL (SELECT n + abs(hashint4(n)) % 12) v (version)
+    SQL
+wait_until('the versions to drain',
+    sub { $puller->sql("SELECT pull('mixed'); $leftovers") =~ /0[|]0[|]0\z/ });
+is($node->sql(<<~'SQL'), 't|0', 'an older version is superseded, for each kind of step');
+    SELECT bool_or(stale), count(*) FILTER (WHERE stale <> (error_code IS NOT DISTINCT FROM 'superseded'))
+    FROM (SELECT job_id, version < max(version) OVER (PARTITION BY queue, key ORDER BY n) AS stale
+          FROM versions) v
+    LEFT JOIN dlq.dead_letters USING (job_id)
+    SQL
+
+# The effect of a lease that ran out is unknown, so its key waits until the consumer reports.
+$node->sql(q{SELECT dlq_define_queue('late'); SELECT put('late', 'late'), put('late', 'late')});
+my $lease = $node->sql(q{SELECT lease FROM dlq_claim('late', 10, '10ms')});
+ok($node->poll_until(states_of('late'), 'quarantined blocked'), 'a lost lease holds up its key');
+$node->sql(q{SELECT dlq_complete(:'lease')}, vars => { lease => $lease });
+is($node->sql(q{SELECT count(*) FROM dlq_claim('late', 10, wait => '30s')}),
+    1, 'and a late success frees it');
+
 done_testing();
