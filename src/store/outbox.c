@@ -188,7 +188,7 @@ outbox_try_save(Job *job)
     job_pack(job);
     if (!table_try_update(&outbox_table, job))
         return passed_over();
-    if (job->fence != 0)
+    if (track_holder(job->track) != HOLDER_NONE)
         *last_place(&job->job_id) = job->row.tid;
     outbox_give_back(job);
     return true;

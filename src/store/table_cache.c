@@ -184,7 +184,6 @@ build_cache(Table *table, Relation relation)
     cache->estate = CreateExecutorState();
     cache->slot = MakeSingleTupleTableSlot(CreateTupleDescCopyConstr(RelationGetDescr(relation)),
                                            &TTSOpsVirtual);
-    GetPerTupleExprContext(cache->estate)->ecxt_scantuple = cache->slot;
     map_columns(cache, table, RelationGetDescr(relation));
     map_indexes(cache, table, relation);
     MemoryContextSwitchTo(caller);

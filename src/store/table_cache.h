@@ -51,7 +51,6 @@ typedef struct TableCache
 /* Lock and open, with table->cache up to date. The caller does not close it. */
 extern Relation table_cache_open(Table *table, LOCKMODE mode);
 
-extern int row_to_slot(const TableCache *cache, const void *row); /* columns up to the last value */
 extern HeapTuple row_to_tuple(TableCache *cache, const void *row); /* fills the slot too */
 extern void row_from_tuple(const Table *table, TableCache *cache, HeapTuple tuple, void *row);
 

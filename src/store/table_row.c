@@ -40,7 +40,8 @@ field_value(const Field *field, const char *at)
     pg_unreachable();
 }
 
-int
+/* Returns the number of columns up to the last that has a value. */
+static int
 row_to_slot(const TableCache *cache, const void *row)
 {
     TupleTableSlot *slot = cache->slot;

@@ -23,9 +23,9 @@ open_to_write(Table *table)
     return table_cache_open(table, RowExclusiveLock);
 }
 
-/* Index the row in the cache's slot. False if check is partial and the key may be taken. */
+/* Index the row in the slot. False if check is partial and the key may be taken. */
 static bool
-index_row(TableCache *cache, CachedIndex *cached, Relation relation, ItemPointer tid,
+index_row(TableCache *cache, CachedIndex *cached, Relation relation, TupleTableSlot *slot,
           IndexUniqueCheck check)
 {
     ExprContext *context = GetPerTupleExprContext(cache->estate);
@@ -33,15 +33,16 @@ index_row(TableCache *cache, CachedIndex *cached, Relation relation, ItemPointer
     bool nulls[INDEX_MAX_KEYS];
 
     ResetExprContext(context);
+    context->ecxt_scantuple = slot;
     if (!cached->info->ii_ReadyForInserts || !ExecQual(cached->predicate, context))
         return true;
 
     Relation index = handle_open(&cached->handle, RowExclusiveLock);
-    FormIndexDatum(cached->info, cache->slot, cache->estate, values, nulls);
+    FormIndexDatum(cached->info, slot, cache->estate, values, nulls);
 
     /* Other kinds of index keep state in their IndexInfo that must not outlive a statement. */
     IndexInfo *info = cached->info->ii_Am == BTREE_AM_OID ? cached->info : BuildIndexInfo(index);
-    bool unique = index_insert(index, values, nulls, tid, relation,
+    bool unique = index_insert(index, values, nulls, &slot->tts_tid, relation,
                                info->ii_Unique ? check : UNIQUE_CHECK_NO, false, info);
 
     if (info != cached->info)
@@ -49,13 +50,15 @@ index_row(TableCache *cache, CachedIndex *cached, Relation relation, ItemPointer
     return unique || !info->ii_Unique || check != UNIQUE_CHECK_PARTIAL;
 }
 
+/* For the row last formed. */
 static bool
 index_everywhere(TableCache *cache, Relation relation, ItemPointer tid, IndexUniqueCheck check)
 {
     bool unique = true;
 
+    cache->slot->tts_tid = *tid;
     for (int i = 0; i < cache->index_count; i++)
-        unique &= index_row(cache, &cache->indexes[i], relation, tid, check);
+        unique &= index_row(cache, &cache->indexes[i], relation, cache->slot, check);
     return unique;
 }
 
@@ -91,14 +94,13 @@ table_insert_many(Table *table, void *rows, int count)
                            true);
     }
     heap_multi_insert(relation, slots, count, GetCurrentCommandId(true), 0, NULL);
+    for (int j = 0; j < cache->index_count; j++)
+        for (int i = 0; i < count; i++)
+            index_row(cache, &cache->indexes[j], relation, slots[i], UNIQUE_CHECK_YES);
     for (int i = 0; i < count; i++)
     {
-        RowId *row = (RowId *) ((char *) rows + i * table->row_size);
-
-        row->tid = slots[i]->tts_tid;
+        ((RowId *) ((char *) rows + i * table->row_size))->tid = slots[i]->tts_tid;
         ExecDropSingleTupleTableSlot(slots[i]);
-        row_to_slot(cache, row);
-        index_everywhere(cache, relation, &row->tid, UNIQUE_CHECK_YES);
     }
 }
 

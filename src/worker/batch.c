@@ -28,6 +28,8 @@
 #include "worker/pace.h"
 #include "worker/worker.h"
 
+/* Jobs are read this many at a time, so that they are still in the CPU's cache when they run. */
+#define CHUNK 128
 #define SHARED_JOB_TIME 100000
 
 /* Past PGPROC_MAX_CACHED_SUBXIDS, every snapshot in the cluster gets slower. */
@@ -305,32 +307,49 @@ isolate_suspect(Batch *batch, int32 track)
     worker_commit_durably();
 }
 
+/* Returns how many of the jobs it got through. */
+static int
+run_chunk(Batch *batch, int limit)
+{
+    batch->next = 0;
+    batch->count = claim_due(batch->step, batch->action, limit, true, batch->now, batch->jobs);
+    if (batch->count == 0)
+        return 0;
+    if (latest.count == 0)
+    {
+        if (batch->jobs[0].suspect)
+            isolate_suspect(batch, batch->pace->track);
+        latest.first = batch->jobs[0].job_id;
+        batch->now = GetCurrentTimestamp();
+        batch->ends_at = batch->now + BATCH_TIME;
+    }
+    else
+        batch->over = batch->jobs[0].suspect;
+    latest.count += batch->count;
+    run_until(batch, batch->count);
+    for (int i = batch->next; i < batch->count; i++)
+        outbox_give_back(&batch->jobs[i]);
+    return batch->next;
+}
+
 void
 batch_run(const Step *step, Action action)
 {
-    int32 track = track_of(step->id, HOLDER_NONE, action);
-    Pace *pace = pace_begin(track);
-    Batch batch = {.step = step, .action = action, .pace = pace};
+    Pace *pace = pace_begin(track_of(step->id, HOLDER_NONE, action));
+    Batch batch = {.step = step, .action = action, .pace = pace, .now = GetCurrentTimestamp()};
+    /* Each claim takes a permit. */
+    int chunk = step->queue->concurrency > 0 ? pace->size : Min(pace->size, CHUNK);
+    int done = 0;
 
-    batch.jobs = palloc(pace->size * sizeof(Job));
-    batch.count = claim_due(step, action, pace->size, true, GetCurrentTimestamp(), batch.jobs);
-    if (batch.count == 0)
-        return;
-    if (batch.jobs[0].suspect)
-        isolate_suspect(&batch, track);
-    latest.pace = pace;
-    latest.count = batch.count;
-    latest.first = batch.jobs[0].job_id;
-
+    batch.jobs = palloc(chunk * sizeof(Job));
     batch.job_memory =
         AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
-    batch.now = GetCurrentTimestamp();
-    batch.ends_at = batch.now + BATCH_TIME;
-    run_until(&batch, batch.count);
+    latest.pace = pace;
+    for (int got = chunk; got == chunk && done < pace->size && !batch.over; done += got)
+        got = run_chunk(&batch, Min(chunk, pace->size - done));
     watchdog_disarm();
-    for (int i = batch.next; i < batch.count; i++)
-        outbox_give_back(&batch.jobs[i]);
-    pace_end(pace, batch.next, batch.over, batch.now + BATCH_TIME - batch.ends_at);
+    if (latest.count > 0)
+        pace_end(pace, done, batch.over, batch.now + BATCH_TIME - batch.ends_at);
 }
 
 static void

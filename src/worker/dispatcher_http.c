@@ -38,7 +38,6 @@ typedef struct Call
     dlist_node node;
     HttpCall *http;
     pg_uuid_t job_id;
-    ItemPointerData tid; /* where the lease was written */
     int32 track;
     int32 queue_id;
     TimestampTz started_at; /* with the track, it shows that the lease is still this call's */
@@ -91,7 +90,6 @@ prepare_call(Job *job, const Step *step, TimestampTz now)
 
     Call *call = MemoryContextAlloc(TopMemoryContext, sizeof(Call));
     *call = (Call){.job_id = job->job_id,
-                   .tid = job->row.tid,
                    .track = job->track,
                    .queue_id = job->queue_id,
                    .started_at = job->started_at};
@@ -143,24 +141,14 @@ holds_lease(const Call *call, const Job *job)
     return job->track == call->track && job->started_at == call->started_at;
 }
 
-/* The row is nearly always where it was. After a VACUUM FULL, that may be past the table's end. */
-static bool
-find_job(Call *call, BlockNumber blocks, Job *job)
-{
-    return (ItemPointerGetBlockNumber(&call->tid) < blocks &&
-            table_get_at(&outbox_table, &call->tid, ACCESS_READ, job) == FOUND_ROW &&
-            memcmp(&job->job_id, &call->job_id, UUID_LEN) == 0) ||
-           outbox_get(&call->job_id, ACCESS_READ, job) == FOUND_ROW;
-}
-
 /* False if another transaction has the job for now. */
 static bool
-settle_call(Call *call, BlockNumber blocks, TimestampTz now)
+settle_call(Call *call, TimestampTz now)
 {
     Outcome outcome;
     Job job;
 
-    if (!find_job(call, blocks, &job) || !holds_lease(call, &job))
+    if (outbox_get(&call->job_id, ACCESS_READ, &job) != FOUND_ROW || !holds_lease(call, &job))
         return true;
 
     const Step *step = config_step(track_step(job.track));
@@ -181,14 +169,13 @@ calls_settle(void)
         AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(memory);
     TimestampTz now = GetCurrentTimestamp();
-    BlockNumber blocks = table_block_count(&outbox_table);
     dlist_iter iterator;
 
     dlist_foreach (iterator, &ended)
     {
         Call *call = dlist_container(Call, node, iterator.cur);
 
-        call->settled = settle_call(call, blocks, now);
+        call->settled = settle_call(call, now);
         MemoryContextReset(memory);
     }
     /* An outcome that a crash took back would leave a known effect unknown. */

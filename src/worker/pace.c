@@ -5,7 +5,7 @@
 
 #include "worker/pace.h"
 
-#define MAX_BATCH 1024
+#define MAX_BATCH 2048
 #define MAX_GROWTH 8
 #define MAX_GROUP 128
 #define SUCCESSES_FOR_EACH_IN_GROUP 32

@@ -119,13 +119,13 @@ our @ROWS = (
     {
         name   => 'http',
         trials => {
-            'dlq'          => [Dlq      => http => 40_000, in_flight => 64],
-            'graphile'     => [Graphile => http => 40_000, in_flight => 64],
-            'bare libcurl' => [Curl     => http => 40_000, in_flight => 64],
+            'dlq'          => [Dlq      => http => 40_000, in_flight => 128],
+            'graphile'     => [Graphile => http => 40_000, in_flight => 128],
+            'bare libcurl' => [Curl     => http => 40_000, in_flight => 128],
         },
         lines => [
-            ['HTTP, 64 in flight', rate => 'dlq', ['graphile'],     2],
-            ['HTTP, 64 in flight', rate => 'dlq', ['bare libcurl'], 0.5],
+            ['HTTP, 128 in flight', rate => 'dlq', ['graphile'],     2],
+            ['HTTP, 128 in flight', rate => 'dlq', ['bare libcurl'], 0.5],
         ],
     },
     {
