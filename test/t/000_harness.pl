@@ -29,6 +29,11 @@ $node->kill9->start->wait_for_log(qr/automatic recovery in progress/, $offset);
 ok(!$waiter->result->{ok}, 'a session sees the crash');
 is($node->sql('SELECT sum(n) FROM t'), 6, 'only committed rows survive it');
 
+my $idle = $node->session;
+$node->restart('immediate');
+is($idle->try_sql('DELETE FROM t')->{sqlstate}, '08006',
+    'a session that was idle sees a crash too');
+
 my $standby = $node->standby->start;
 $node->sql('INSERT INTO t VALUES (4)');
 $node->wait_for_catchup($standby);

@@ -27,6 +27,9 @@ sub pid ($self) { return $self->{pid} }
 sub with_sqlstate ($reply)
 {
     my ($state) = $reply->{err} =~ /\b(?:ERROR|FATAL|PANIC):  ([0-9A-Z]{5}): /;
+
+    # psql carries on after the first statement that it fails to write to a dead backend.
+    $state //= '08006' if $reply->{err} =~ /^(?:server closed the connection|could not send data)/m;
     $reply->{sqlstate} = $state // ($reply->{ok} ? '00000' : '08006');
     $reply->{ok}       = $reply->{sqlstate} eq '00000';
     return $reply;
