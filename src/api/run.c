@@ -6,6 +6,7 @@
 
 #include "api/args.h"
 #include "api/rights.h"
+#include "base/compat.h"
 #include "base/json.h"
 #include "call/guard.h"
 #include "call/handler.h"
@@ -32,7 +33,7 @@ queues_to_run(const char *name)
     }
     foreach (cell, config_all_queues())
         if (rights_has(lfirst(cell), POWER_WORK) &&
-            is_member_of_role(GetUserId(), ((Queue *) lfirst(cell))->owner))
+            member_can_set_role(GetUserId(), ((Queue *) lfirst(cell))->owner))
             queues = lappend(queues, lfirst(cell));
     return queues;
 }

@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/compat.h"
 #include "base/uuid.h"
 #include "call/guard.h"
 #include "call/handler.h"
@@ -46,7 +47,7 @@ void
 inline_require_member(const Queue *queue)
 {
     /* Otherwise the caller's search_path could lend it the owner's rights. */
-    if (!is_member_of_role(GetUserId(), queue->owner))
+    if (!member_can_set_role(GetUserId(), queue->owner))
         refuse(ERRCODE_INSUFFICIENT_PRIVILEGE, "Run it as the queue's owner, or as a member of it.",
                "only a member of its owner may run the steps of queue \"%s\" inline", queue->name);
 }

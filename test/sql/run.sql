@@ -99,3 +99,16 @@ SET statement_timeout = '50ms';
 SELECT dlq_run('work');
 RESET statement_timeout;
 SELECT fate(:'job'), dlq_cancel(:'job');
+
+-- A membership that allows no SET ROLE, as there is from PostgreSQL 16, lends no rights either.
+CREATE ROLE regress_vault;
+CREATE ROLE regress_keeper;
+DO $$ BEGIN
+    PERFORM dlq_define_queue('vault', owner => 'regress_vault'), dlq_grant('regress_keeper', '{work}', 'vault');
+    IF current_setting('server_version_num')::int >= 160000 THEN
+        EXECUTE 'GRANT regress_vault TO regress_keeper WITH SET FALSE, INHERIT FALSE';
+    END IF;
+END $$;
+SET ROLE regress_keeper;
+SELECT dlq_run('vault');
+RESET ROLE;
