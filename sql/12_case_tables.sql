@@ -91,5 +91,6 @@ CREATE TABLE dlq.cause (
     recurred_at timestamptz,             -- the first failure since fixed_at
     recurrences integer,
     alerted_at timestamptz,
-    escalated_at timestamptz
+    escalated_at timestamptz,
+    alert_jobs bytea                     -- the ids of the alerts that quote error, for dlq_erase
 ) USING heap;

@@ -65,8 +65,9 @@ CREATE TABLE dlq.replay_item (
     failed boolean NOT NULL,
     decision text NOT NULL,           -- replay close compensate investigate
     signature text NOT NULL,
-    why text NOT NULL,                -- holds none of the job's data
+    why text NOT NULL,                -- may end in an error's pattern, until dlq_erase
     outcome text,
     PRIMARY KEY (job_id, replay_id)
 ) USING heap WITH (fillfactor = 45);
 CREATE INDEX replay_item_order ON dlq.replay_item (replay_id, position);
+CREATE INDEX replay_item_held_back ON dlq.replay_item (replay_id, signature) WHERE position IS NULL;

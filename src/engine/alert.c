@@ -14,6 +14,7 @@
 #include "base/json.h"
 #include "engine/alert.h"
 #include "engine/enqueue.h"
+#include "policy/patch.h"
 #include "store/config.h"
 
 #define CHANNEL "dlq_alerts"
@@ -90,7 +91,7 @@ build_alert(const Queue *queue, const char *kind, const char *contact, const cha
     return json_finish(&builder);
 }
 
-void
+pg_uuid_t
 alert_raise(const Queue *queue, const char *kind, const char *text, Jsonb *fields)
 {
     const char *contact = json_get_text(fields, "contact");
@@ -108,6 +109,22 @@ alert_raise(const Queue *queue, const char *kind, const char *text, Jsonb *field
     Async_Notify(CHANNEL, notice);
 
     const Queue *target = target_of(queue);
-    if (target != NULL && (target = config_pin_queue(target->name)) != NULL)
-        enqueue_one(target, &(Message){.payload = alert});
+    if (target == NULL || (target = config_pin_queue(target->name)) == NULL)
+        return (pg_uuid_t){{0}};
+    return enqueue_one(target, &(Message){.payload = alert});
+}
+
+Jsonb *
+alert_without_error(Jsonb *alert)
+{
+    JsonBuilder patch = {0};
+
+    json_open_object(&patch, NULL);
+    json_put_value(&patch, "error", &(JsonbValue){.type = jbvNull});
+    json_put_text(
+        &patch, "text",
+        plain_line(psprintf("A failure in queue \"%s\", whose error was erased. Run: %s;",
+                            json_get_text(alert, "queue"), json_get_text(alert, "next"))));
+    json_close_object(&patch);
+    return patch_apply(alert, json_finish(&patch));
 }

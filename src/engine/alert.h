@@ -3,14 +3,19 @@
 #define DLQ_ENGINE_ALERT_H
 
 #include "datatype/timestamp.h"
+#include "utils/uuid.h"
 
 #include "base/definition.h"
 
 /*
  * Only for chores. text and fields, an object or NULL, must be masked already. The alert is fields
- * with kind, queue, contact, database, at and text added; text gains the queue's contact.
+ * with kind, queue, contact, database, at and text added; text gains the queue's contact. Gives
+ * the id of its job, which is unset if there is none.
  */
-extern void alert_raise(const Queue *queue, const char *kind, const char *text, Jsonb *fields);
+extern pg_uuid_t alert_raise(const Queue *queue, const char *kind, const char *text, Jsonb *fields);
+
+/* An alert about a cause, less its error. */
+extern Jsonb *alert_without_error(Jsonb *alert);
 
 /* False while alert_raise would wait for a transaction that is changing the alert queue. */
 extern bool alert_is_possible(const Queue *queue);

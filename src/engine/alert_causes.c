@@ -6,6 +6,7 @@
 #include "utils/timestamp.h"
 
 #include "base/json.h"
+#include "base/uuid.h"
 #include "engine/alert.h"
 #include "store/cases.h"
 #include "store/config.h"
@@ -29,7 +30,21 @@ static struct
 } search;
 
 static void
-raise_for_cause(const Cause *cause, const Queue *queue, const char *kind, const char *headline)
+note_alert_job(Cause *cause, const pg_uuid_t *job_id)
+{
+    Size known = cause->alert_jobs != NULL ? VARSIZE_ANY_EXHDR(cause->alert_jobs) : 0;
+    bytea *ids = palloc(VARHDRSZ + known + UUID_LEN);
+
+    SET_VARSIZE(ids, VARHDRSZ + known + UUID_LEN);
+    if (known > 0)
+        memcpy(VARDATA(ids), VARDATA_ANY(cause->alert_jobs), known);
+    memcpy(VARDATA(ids) + known, job_id, UUID_LEN);
+    cause->alert_jobs = ids;
+}
+
+/* The caller saves the cause. */
+static void
+raise_for_cause(Cause *cause, const Queue *queue, const char *kind, const char *headline)
 {
     Rows rule = query("SELECT contact, remedy FROM dlq.error_rule WHERE queue_id = $1 "
                       "AND (lower(code) = lower($2) OR code IS NULL AND error_class = $3) ORDER BY "
@@ -58,11 +73,13 @@ raise_for_cause(const Cause *cause, const Queue *queue, const char *kind, const 
     json_close_object(&builder);
 
     int shown = cause->error ? pg_mbcliplen(cause->error, (int) strlen(cause->error), 500) : 0;
-    alert_raise(queue, kind,
-                psprintf("%s in queue \"%s\", step \"%s\" (%s): %.*s. Run: %s;", headline,
-                         queue->name, cause->step, cause->error_class, shown,
-                         cause->error ? cause->error : "", next),
-                json_finish(&builder));
+    pg_uuid_t job_id = alert_raise(queue, kind,
+                                   psprintf("%s in queue \"%s\", step \"%s\" (%s): %.*s. Run: %s;",
+                                            headline, queue->name, cause->step, cause->error_class,
+                                            shown, cause->error ? cause->error : "", next),
+                                   json_finish(&builder));
+    if (uuid_is_set(&job_id) && cause->error != NULL)
+        note_alert_job(cause, &job_id);
 }
 
 /* Gives the cause's queue, or NULL if an open transaction is in the way of its alert. */

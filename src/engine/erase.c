@@ -6,14 +6,20 @@
 
 #include "base/json.h"
 #include "base/uuid.h"
+#include "engine/alert.h"
+#include "engine/enqueue.h"
 #include "engine/erase.h"
 #include "engine/order.h"
 #include "engine/quarantine.h"
 #include "engine/ruling.h"
 #include "policy/progress.h"
+#include "store/audit.h"
+#include "store/config.h"
 #include "store/keys.h"
 #include "store/outbox.h"
 #include "store/query.h"
+
+#define ALERT_REASON "the alert quotes the error of an erased job"
 
 static void
 wipe(Job *job)
@@ -56,6 +62,26 @@ erase_live(Job *job, const Queue *queue)
     completed_insert(job, queue);
 }
 
+/* An alert that has yet to go out is enqueued again, so that people still hear of the cause. */
+static void
+erase_alert(const pg_uuid_t *job_id)
+{
+    Case kase;
+    Place place = locate_job(job_id, ACCESS_LOCK, &kase);
+    const Queue *queue = place != PLACE_NOWHERE ? config_queue_by_id(kase.job.queue_id) : NULL;
+
+    if (queue == NULL || kase.erased || (queue = config_pin_queue(queue->name)) == NULL)
+        return;
+    if (place == PLACE_QUARANTINE && kase.state == CASE_REPLAYING)
+        refuse(ERRCODE_OBJECT_IN_USE, "Try again when that replay has ended.",
+               "job %s, an alert that quotes the error, is being replayed", uuid_print(job_id));
+    if (place == PLACE_OUTBOX && job_count_effects(&kase.job, EFFECT_DONE) == 0 &&
+        job_count_effects(&kase.job, EFFECT_UNKNOWN) == 0)
+        enqueue_one(queue, &(Message){.payload = alert_without_error(job_payload(&kase.job))});
+    erase_job(place, &kase, queue, ALERT_REASON);
+    audit_write("erase", queue, job_id, 0, ALERT_REASON, NULL);
+}
+
 /* Patterns lose ids, numbers and quoted values, but an unquoted name gets through. */
 static void
 forget_pattern(const char *signature)
@@ -63,12 +89,17 @@ forget_pattern(const char *signature)
     Datum key = CStringGetTextDatum(signature);
     Cause cause;
 
-    if (table_get(&cause_table, &key, ACCESS_READ, &cause) == FOUND_ROW && cause.error != NULL &&
-        table_get(&cause_table, &key, ACCESS_LOCK, &cause) == FOUND_ROW)
-    {
-        cause.error = NULL;
-        table_update(&cause_table, &cause);
-    }
+    if (table_get(&cause_table, &key, ACCESS_READ, &cause) != FOUND_ROW || cause.error == NULL ||
+        table_get(&cause_table, &key, ACCESS_LOCK, &cause) != FOUND_ROW)
+        return;
+
+    const bytea *alerts = cause.alert_jobs;
+
+    cause.error = NULL;
+    cause.alert_jobs = NULL;
+    table_update(&cause_table, &cause);
+    for (Size at = 0; alerts != NULL && at < VARSIZE_ANY_EXHDR(alerts); at += UUID_LEN)
+        erase_alert((const pg_uuid_t *) (VARDATA_ANY(alerts) + at));
 }
 
 static void
@@ -89,26 +120,39 @@ forget_causes(const Case *kase, const Queue *queue)
     scan_end(scan);
 }
 
-/* In a plan, an error's pattern follows the first colon of a "why". */
+/*
+ * In a plan, an error's pattern follows the first colon of a "why". Cases that were not tried have
+ * the why of one that was, so all of the signature lose theirs.
+ */
 static void
 forget_dry_runs(const Case *kase)
 {
-    if (query("SELECT FROM dlq.replay_item WHERE job_id = $1 LIMIT 1", "u", &kase->job.job_id)
-            .count == 0)
-        return;
-    query(
-        "WITH item AS ("
-        "  UPDATE dlq.replay_item SET why = split_part(why, ': ', 1)"
-        "  WHERE job_id = $1 AND why LIKE 'the dry run%: %') "
-        "UPDATE dlq.replay r SET report = jsonb_set(report, '{groups}', ("
-        "  SELECT jsonb_agg(CASE WHEN g ->> 'signature' <> i.signature OR NOT g ? 'dry_run' THEN g"
-        "    ELSE g - 'dry_run' || jsonb_build_object('why', split_part(g ->> 'why', ': ', 1))"
-        "    END ORDER BY n)"
-        "  FROM jsonb_array_elements(report -> 'groups') WITH ORDINALITY AS groups (g, n))) "
-        "FROM dlq.replay_item i WHERE i.job_id = $1 AND r.replay_id = i.replay_id"
-        "  AND jsonb_path_exists(report, '$.groups[*] ? (@.signature == $s).dry_run[*]"
-        "    ? (@.why like_regex \": \")', jsonb_build_object('s', i.signature))",
-        "u", &kase->job.job_id);
+    Rows items = query("SELECT replay_id, signature, why LIKE 'the dry run%: %' "
+                       "FROM dlq.replay_item WHERE job_id = $1",
+                       "u", &kase->job.job_id);
+
+    for (uint64 i = 0; i < items.count; i++)
+    {
+        int64 replay_id = rows_int64(&items, i, 0);
+        const char *signature = rows_string(&items, i, 1);
+
+        if (rows_bool(&items, i, 2))
+            query("UPDATE dlq.replay_item SET why = split_part(why, ': ', 1) "
+                  "WHERE replay_id = $1 AND position IS NULL AND signature = $2 "
+                  "AND why LIKE 'the dry run%: %'",
+                  "ls", replay_id, signature);
+        query(
+            "UPDATE dlq.replay SET report = jsonb_set(report, '{groups}', ("
+            "  SELECT jsonb_agg(CASE WHEN g ->> 'signature' <> $2 THEN g"
+            "    WHEN g ->> 'why' NOT LIKE 'the dry run%' THEN g - 'dry_run'"
+            "    ELSE g - 'dry_run' || jsonb_build_object('why', split_part(g ->> 'why', ': ', 1))"
+            "    END ORDER BY n)"
+            "  FROM jsonb_array_elements(report -> 'groups') WITH ORDINALITY AS groups (g, n))) "
+            "WHERE replay_id = $1 AND jsonb_path_exists(report, '$.groups[*] ? (@.signature == $s"
+            "  && (@.dry_run[*].why like_regex \": \" || @.why like_regex \"^the dry run.*: \"))',"
+            "  jsonb_build_object('s', $2))",
+            "ls", replay_id, signature);
+    }
 }
 
 static void

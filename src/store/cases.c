@@ -59,13 +59,21 @@ static const Field correction_fields[] = {
 };
 
 static const Field cause_fields[] = {
-    FIELD(Cause, signature, FIELD_STRING),     FIELD(Cause, first_seen, FIELD_INT64),
-    FIELD(Cause, queue_id, FIELD_INT32),       FIELD(Cause, step, FIELD_STRING),
-    FIELD(Cause, error_class, FIELD_STRING),   FIELD(Cause, error_code, FIELD_STRING),
-    FIELD(Cause, error, FIELD_STRING),         FIELD(Cause, fixed_at, FIELD_INT64),
-    FIELD(Cause, fixed_version, FIELD_STRING), FIELD(Cause, recurred_at, FIELD_INT64),
-    FIELD(Cause, recurrences, FIELD_INT32),    FIELD(Cause, alerted_at, FIELD_INT64),
-    FIELD(Cause, escalated_at, FIELD_INT64),   {0},
+    FIELD(Cause, signature, FIELD_STRING),
+    FIELD(Cause, first_seen, FIELD_INT64),
+    FIELD(Cause, queue_id, FIELD_INT32),
+    FIELD(Cause, step, FIELD_STRING),
+    FIELD(Cause, error_class, FIELD_STRING),
+    FIELD(Cause, error_code, FIELD_STRING),
+    FIELD(Cause, error, FIELD_STRING),
+    FIELD(Cause, fixed_at, FIELD_INT64),
+    FIELD(Cause, fixed_version, FIELD_STRING),
+    FIELD(Cause, recurred_at, FIELD_INT64),
+    FIELD(Cause, recurrences, FIELD_INT32),
+    FIELD(Cause, alerted_at, FIELD_INT64),
+    FIELD(Cause, escalated_at, FIELD_INT64),
+    FIELD(Cause, alert_jobs, FIELD_VARLENA),
+    {0},
 };
 
 Table quarantine_table = {"quarantine", case_fields, sizeof(Case)};

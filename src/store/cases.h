@@ -56,6 +56,7 @@ typedef struct Cause
     int32 recurrences;
     TimestampTz alerted_at;
     TimestampTz escalated_at;
+    bytea *alert_jobs; /* their ids, end to end */
 } Cause;
 
 extern Table quarantine_table;

@@ -65,3 +65,18 @@ SELECT dlq_run('hello');
 
 SELECT dlq_erase(:'other', 'by id');
 SELECT holders('yuri') IS NULL;
+
+-- Cases that a plan did not try take the error of one that it did, and lose it with that one.
+SET ROLE shop;
+CREATE OR REPLACE FUNCTION greet(jsonb) RETURNS void LANGUAGE plpgsql AS $$ BEGIN RAISE 'closed'; END $$;
+RESET ROLE;
+SELECT FROM dlq_define_queue('crowd', owner => 'shop', handler => 'greet');
+SELECT count(dlq_enqueue('crowd', '{"name": "Ann"}')) FROM generate_series(1, 99);
+SELECT dlq_enqueue('crowd', '{"name": "Xenia"}') AS last \gset
+SELECT dlq_run('crowd');
+CREATE OR REPLACE FUNCTION greet(jsonb) RETURNS void LANGUAGE plpgsql AS
+    $$ BEGIN RAISE 'cannot greet %', $1 ->> 'name'; END $$;
+SELECT to_investigate FROM dlq_replay(queue => 'crowd', reason => 'trying');
+SELECT count(*) > 1 FROM dlq.replay_items WHERE why LIKE '%Xenia';
+SELECT dlq_erase(:'last', 'by id');
+SELECT holders('xenia') IS NULL;

@@ -132,6 +132,25 @@ is(
     'a failed canary pages once'
 );
 
+# One alert is delivered before the erasure, and one still waits.
+$node->sql(<<~'SQL');
+    SELECT dlq_define_queue('desk');
+    SELECT dlq_define_queue('people', handler => 'fail', alert_queue => 'desk', escalate_after => '1 ms');
+    SELECT break('people', 'no Zelda', 1);
+    SQL
+$node->poll_until(q{SELECT count(*) FROM dlq.jobs WHERE queue = 'desk'}, 2);
+$node->sql(<<~'SQL');
+    SELECT dlq_complete(lease, payload) FROM dlq_claim('desk');
+    SELECT dlq_erase(job_id, 'asked') FROM dlq.dead_letters WHERE queue = 'people';
+    SQL
+unlike($node->sql('TABLE dlq.outbox; TABLE dlq.completed; TABLE dlq.cause; TABLE dlq.audit'),
+    qr/Zelda/, 'erasing a job reaches the alerts that quote its error');
+like(
+    $node->sql(q{SELECT dlq_complete(lease), payload ->> 'text' FROM dlq_claim('desk', 5)}),
+    qr/\A[|]A failure in queue "people", whose error was erased[^\n]*\z/,
+    'and the one that waited still goes out'
+);
+
 # Each failure of these two has a new signature, and each alerts the other.
 $node->sql(<<~'SQL');
     CREATE SEQUENCE failures;
