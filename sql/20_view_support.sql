@@ -1,16 +1,11 @@
 -- A view is a security_barrier, and keeps to the caller's rows with
 --     WHERE dlq.may_read(queue_id)
--- which costs the same for a row however many queues there are. dlq.readable() is for the few
--- places that need the list, such as an index scan by queue.
+-- which costs the same for a row however many queues there are.
 
 CREATE FUNCTION dlq.may_read(queue_id integer) RETURNS boolean
     AS 'MODULE_PATHNAME', 'dlq_may_read' LANGUAGE c STABLE PARALLEL RESTRICTED;
 COMMENT ON FUNCTION dlq.may_read IS
     'Internal: may the caller read this queue or, for NULL or a dropped one, all queues?';
-
-CREATE FUNCTION dlq.readable() RETURNS integer[]
-    AS 'MODULE_PATHNAME', 'dlq_readable' LANGUAGE c STABLE PARALLEL RESTRICTED;
-COMMENT ON FUNCTION dlq.readable IS 'Internal: the ids of the queues that the caller may read.';
 
 CREATE FUNCTION dlq.why_away(queue_id integer) RETURNS text
     AS 'MODULE_PATHNAME', 'dlq_why_away' LANGUAGE c STABLE STRICT PARALLEL RESTRICTED;

@@ -137,7 +137,8 @@ SELECT s.signature,
        open.cases AS open,
        coalesce(open.unknown_effects, 0) AS unknown_effects,
        open.oldest,
-       coalesce(open.seconds, 0) * q.criticality * interval '1 second' AS weighted_age,
+       -- An interval ends at about 9.2e12 seconds.
+       least(coalesce(open.seconds, 0) * q.criticality, 9e12) * interval '1 second' AS weighted_age,
        CASE WHEN q.value_path IS NOT NULL THEN
            (SELECT sum(d.value) FROM dlq.dead_letters d WHERE d.signature = s.signature)
        END AS value,

@@ -68,7 +68,7 @@ LANGUAGE sql AS $$
                   date_trunc('second', starved_since)),
            format('ALTER SYSTEM SET max_worker_processes = %s; ALTER SYSTEM SET dlq.max_workers = %s; -- then restart the server',
                   current_setting('max_worker_processes')::integer + 8,
-                  least(current_setting('dlq.max_workers')::integer + 4, 64))
+                  least(current_setting('dlq.max_workers')::integer + 4, 128))
     FROM dlq.worker_status(),
          (SELECT count(*) FROM pg_stat_activity
           WHERE backend_type IN ('dlq dispatcher', 'dlq runner')) a (workers)
@@ -196,7 +196,7 @@ LANGUAGE sql AS $$
                     THEN format('SELECT dlq_define_queue(%L, reset => ''{rate, concurrency}''); -- or raise them',
                                 q.name)
                 ELSE format('ALTER SYSTEM SET dlq.max_workers = %s; SELECT pg_reload_conf(); -- if no other check fails',
-                            current_setting('dlq.max_workers')::integer * 2) END
+                            least(current_setting('dlq.max_workers')::integer * 2, 128)) END
     FROM waiting JOIN dlq.step s ON s.step_id = track >> 4 JOIN q USING (queue_id)
     WHERE NOT q.stopped
     UNION ALL

@@ -20,6 +20,7 @@
 #include "store/audit.h"
 #include "worker/replay_plan.h"
 
+#define MIN_RATE 1e-6 /* as for a queue's */
 #define DEFAULT_CANARY 3
 #define DEFAULT_MAX_ERROR_RATE 0.05
 
@@ -73,9 +74,9 @@ read_options(FunctionCallInfo fcinfo)
         DatumGetFloat8(args_require(fcinfo, REPLAY_ARG_MAX_ERROR_RATE, "max_error_rate"));
     double rate = PG_ARGISNULL(REPLAY_ARG_RATE) ? 0 : PG_GETARG_FLOAT8(REPLAY_ARG_RATE);
 
-    if (!PG_ARGISNULL(REPLAY_ARG_RATE) && (isnan(rate) || rate <= 0))
+    if (!PG_ARGISNULL(REPLAY_ARG_RATE) && (isnan(rate) || rate < MIN_RATE))
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Give jobs a second, as in rate => 10.",
-               "rate must be above 0");
+               "rate must be at least 0.000001");
     if (canary < 0 || canary > MAX_REPLAY_JOBS)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Give jobs for each signature, as in canary => 3.",
                "canary must be between 0 and %d", MAX_REPLAY_JOBS);

@@ -1,8 +1,6 @@
 /* What the views call: which rows the caller may read, and masking. */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 
 #include "api/args.h"
@@ -11,7 +9,6 @@
 #include "store/config.h"
 
 PG_FUNCTION_INFO_V1(dlq_may_read);
-PG_FUNCTION_INFO_V1(dlq_readable);
 PG_FUNCTION_INFO_V1(dlq_why_away);
 PG_FUNCTION_INFO_V1(dlq_mask_json);
 PG_FUNCTION_INFO_V1(dlq_mask_text);
@@ -39,20 +36,6 @@ dlq_why_away(PG_FUNCTION_ARGS)
         queue->copied ? "this database is a copy" : "its jobs are being checked after a failover"));
 }
 
-Datum
-dlq_readable(PG_FUNCTION_ARGS)
-{
-    List *queues = config_all_queues();
-    Datum *ids = palloc(list_length(queues) * sizeof(Datum));
-    int count = 0;
-    ListCell *cell;
-
-    foreach (cell, queues)
-        if (rights_has(lfirst(cell), POWER_READ))
-            ids[count++] = Int32GetDatum(((const Queue *) lfirst(cell))->id);
-    PG_RETURN_ARRAYTYPE_P(construct_array(ids, count, INT4OID, sizeof(int32), true, TYPALIGN_INT));
-}
-
 /*
  * Anyone can call the maskers with a text of their own, and would learn whether it is a secret.
  * So they know only the queue's redact paths, and those only for its readers. What dlq itself
@@ -78,7 +61,9 @@ dlq_mask_json(PG_FUNCTION_ARGS)
 
     if (!masking_rules(fcinfo, &rules))
         PG_RETURN_NULL();
-    PG_RETURN_JSONB_P(mask_json(&rules, args_json(fcinfo, 1), args_json(fcinfo, 2)));
+
+    /* Not args_json: a diff holds two payloads, so it may be larger than one. */
+    PG_RETURN_JSONB_P(mask_json(&rules, args_json(fcinfo, 1), PG_GETARG_JSONB_P(2)));
 }
 
 Datum

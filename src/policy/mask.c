@@ -1,38 +1,22 @@
-/* Masks texts and JSON: scanners mark the bytes to hide, and each marked run becomes MASKED. */
+/* Learns what to hide, and masks texts: scanners mark bytes, and each marked run becomes MASKED. */
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/numeric.h"
+#include "utils/memutils.h"
 
 #include "base/compat.h"
 #include "base/json.h"
-#include "policy/mask.h"
-#include "policy/repeats.h"
-
-#define MASKED_BYTES ((int) sizeof(MASKED) - 1)
+#include "policy/mask_internal.h"
 
 /* Of a long text, so much is shown. As much again is read, to see what straddles the cut. */
 #define SHOWN_BYTES (2 * MAX_ERROR_BYTES)
 
-/* Past these, everything is hidden, so that no input costs more than linear time or the stack. */
+/* Past these, all of a value is hidden, so that no input costs more than linear time. */
 #define MAX_ROUNDS 6
-#define MAX_DEPTH 200
-
-struct Masker
-{
-    const Queue *queue;
-    Repeats repeats;
-    List *containers; /* of JsonbValue: the objects and arrays that redact paths select */
-    List *flag_paths; /* of char *: the redact paths that select a boolean */
-    Marks marks;
-    int capacity; /* of marks.hidden */
-};
-
-static const JsonbValue masked_value = {.type = jbvString,
-                                        .val.string = {.len = MASKED_BYTES, .val = MASKED}};
+#define MAX_NUMBER_DIGITS 400 /* on either side of the point: enough for any double */
 
 /* Marks what is sensitive by its shape. The marks last until the next call. */
 static Marks *
@@ -127,10 +111,44 @@ mask_bytes(Masker *masker, const char *text, int length, int shown, int limit)
     return pstrdup(MASKED);
 }
 
-static char *
-print_number(Numeric number)
+char *
+masker_bytes(Masker *masker, const char *text, int length)
 {
-    return DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(number)));
+    return mask_bytes(masker, text, length, PG_INT32_MAX, PG_INT32_MAX);
+}
+
+/* The 8 bytes 1e100000 would print as 100 kB. */
+static bool
+is_too_long(Numeric value)
+{
+    static Datum limit;
+    Datum number = NumericGetDatum(value);
+
+    if (limit == 0)
+    {
+        MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+        limit =
+            DirectFunctionCall3(numeric_in, CStringGetDatum("1e" CppAsString2(MAX_NUMBER_DIGITS)),
+                                ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+        MemoryContextSwitchTo(caller);
+    }
+    return DatumGetInt32(DirectFunctionCall1(numeric_scale, number)) > MAX_NUMBER_DIGITS ||
+           DatumGetBool(
+               DirectFunctionCall2(numeric_ge, DirectFunctionCall1(numeric_abs, number), limit));
+}
+
+bool
+masker_hides_number(Masker *masker, Numeric value)
+{
+    if (is_too_long(value))
+        return true;
+
+    char *number = DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value)));
+    bool hidden = mark_all(masker, number, (int) strlen(number));
+
+    pfree(number);
+    return hidden;
 }
 
 static void
@@ -162,7 +180,7 @@ learn_scalar(Masker *masker, const JsonbValue *value, bool hidden)
 {
     if (value->type == jbvString)
         learn_text(masker, value->val.string.val, value->val.string.len, hidden);
-    else if (value->type == jbvNumeric && hidden)
+    else if (value->type == jbvNumeric && hidden && !is_too_long(value->val.numeric))
     {
         char *number = numeric_normalize(value->val.numeric);
 
@@ -205,6 +223,16 @@ compare_containers(const void *left, const void *right)
     if (a->val.binary.len != b->val.binary.len)
         return a->val.binary.len < b->val.binary.len ? -1 : 1;
     return memcmp(a->val.binary.data, b->val.binary.data, a->val.binary.len);
+}
+
+bool
+masker_hides_container(const Masker *masker, JsonbValue *value)
+{
+    ListCell wanted = {.ptr_value = value};
+
+    return masker->containers != NIL &&
+           bsearch(&wanted, list_head(masker->containers), list_length(masker->containers),
+                   sizeof(ListCell), compare_containers) != NULL;
 }
 
 /* A jsonpath gives values and not their places, so what it selects is hidden wherever it is. */
@@ -269,144 +297,6 @@ masker_text(Masker *masker, const char *text)
     return masked != NULL ? masked : pstrdup(text);
 }
 
-/* Hiding each equal boolean would give the value away, so these go by their key. */
-static bool
-is_redacted_flag(const Masker *masker, const JsonbValue *key)
-{
-    ListCell *cell;
-
-    foreach (cell, masker->flag_paths)
-    {
-        const char *path = lfirst(cell);
-
-        if (key == NULL || strstr(path, ".*") != NULL || strchr(path, '\\') != NULL ||
-            strstr(path, pnstrdup(key->val.string.val, key->val.string.len)) != NULL)
-            return true;
-    }
-    return false;
-}
-
-static bool
-is_redacted_container(const Masker *masker, JsonbValue *value)
-{
-    ListCell wanted = {.ptr_value = value};
-
-    return masker->containers != NIL &&
-           bsearch(&wanted, list_head(masker->containers), list_length(masker->containers),
-                   sizeof(ListCell), compare_containers) != NULL;
-}
-
-static bool
-is_hidden_number(Masker *masker, Numeric value)
-{
-    char *number = print_number(value);
-    bool hidden = mark_all(masker, number, (int) strlen(number));
-
-    pfree(number);
-    return hidden;
-}
-
-/* Is the value hidden as a whole, for any reason but the text in it? */
-static bool
-is_hidden(Masker *masker, const JsonbValue *key, JsonbValue *value)
-{
-    if (value->type == jbvNull)
-        return false;
-    if (key != NULL && sensitive_is_key(key->val.string.val, key->val.string.len))
-        return true;
-    if (value->type == jbvBool)
-        return is_redacted_flag(masker, key);
-    if (value->type == jbvNumeric)
-        return is_hidden_number(masker, value->val.numeric);
-    return value->type == jbvBinary && is_redacted_container(masker, value);
-}
-
-static JsonbValue
-mask_string(Masker *masker, JsonbValue string)
-{
-    char *masked = mask_bytes(masker, string.val.string.val, string.val.string.len, PG_INT32_MAX,
-                              PG_INT32_MAX);
-
-    return masked != NULL ? json_string_value(masked) : string;
-}
-
-static JsonbValue
-mask_item(Masker *masker, const JsonbValue *key, JsonbValue item, int depth)
-{
-    if (is_hidden(masker, key, &item) || (item.type == jbvBinary && depth > MAX_DEPTH))
-        return masked_value;
-    return item.type == jbvString ? mask_string(masker, item) : item;
-}
-
-static JsonbValue *
-mask_container(Masker *masker, JsonbParseState **state, JsonbContainer *container, int depth)
-{
-    JsonbIterator *iterator = JsonbIteratorInit(container);
-    JsonbIteratorToken token;
-    JsonbValue key = {0};
-    JsonbValue item;
-    JsonbValue *last = NULL;
-
-    check_stack_depth();
-    while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
-    {
-        CHECK_FOR_INTERRUPTS();
-        if (token == WJB_KEY)
-        {
-            key = item;
-            item = mask_string(masker, key);
-            if (item.val.string.val != key.val.string.val &&
-                sensitive_is_key(item.val.string.val, item.val.string.len))
-                key = item;
-            pushJsonbValue(state, token, &item);
-        }
-        else if (token == WJB_VALUE || token == WJB_ELEM)
-        {
-            item = mask_item(masker, token == WJB_VALUE ? &key : NULL, item, depth);
-            if (item.type == jbvBinary)
-                mask_container(masker, state, item.val.binary.data, depth + 1);
-            else
-                pushJsonbValue(state, token, &item);
-        }
-        else
-            last = pushJsonbValue(state, token, NULL);
-    }
-    return last;
-}
-
-static JsonbValue
-mask_root(Masker *masker, const char *key, JsonbValue value)
-{
-    JsonbValue name = json_string_value(key != NULL ? key : "");
-
-    return mask_item(masker, key != NULL ? &name : NULL, value, 0);
-}
-
-Jsonb *
-masker_json(Masker *masker, const char *key, Jsonb *value)
-{
-    if (value == NULL)
-        return NULL;
-
-    JsonbParseState *state = NULL;
-    JsonbValue root = mask_root(masker, key, json_root_value(value));
-
-    return JsonbValueToJsonb(
-        root.type == jbvBinary ? mask_container(masker, &state, root.val.binary.data, 1) : &root);
-}
-
-bool
-masker_hides(Masker *masker, const char *key, const JsonbValue *value)
-{
-    if (value == NULL)
-        return false;
-
-    JsonbValue root = mask_root(masker, key, *value);
-
-    return root.type == jbvString && root.val.string.len == MASKED_BYTES &&
-           memcmp(root.val.string.val, MASKED, MASKED_BYTES) == 0;
-}
-
 char *
 mask_text(const Queue *queue, Jsonb *payload, const char *text)
 {
@@ -417,18 +307,4 @@ mask_text(const Queue *queue, Jsonb *payload, const char *text)
 
     masker_learn(masker, payload);
     return masker_text(masker, text);
-}
-
-Jsonb *
-mask_json(const Queue *queue, Jsonb *payload, Jsonb *value)
-{
-    if (value == NULL)
-        return NULL;
-
-    Masker *masker = masker_create(queue);
-
-    masker_learn(masker, payload);
-    if (value != payload)
-        masker_learn(masker, value);
-    return masker_json(masker, NULL, value);
 }

@@ -10,6 +10,9 @@
 #include "policy/mask.h"
 #include "policy/patch.h"
 
+/* Each change repeats its path, so what lies under a longer one is a single change. */
+#define MAX_PATH_BYTES 256
+
 typedef struct Diff
 {
     JsonBuilder out;
@@ -185,11 +188,12 @@ static void
 diff_values(Diff *diff, const char *key, JsonbValue *before, JsonbValue *after)
 {
     bool hidden = masker_hides(diff->masker, key, before) || masker_hides(diff->masker, key, after);
+    bool descends = !hidden && diff->path.len <= MAX_PATH_BYTES;
 
     check_stack_depth();
-    if (!hidden && is_object(before) && is_object(after))
+    if (descends && is_object(before) && is_object(after))
         diff_objects(diff, before, after);
-    else if (!hidden && is_array(before) && is_array(after) &&
+    else if (descends && is_array(before) && is_array(after) &&
              JsonContainerSize(before->val.binary.data) ==
                  JsonContainerSize(after->val.binary.data))
         diff_arrays(diff, before->val.binary.data, after->val.binary.data);

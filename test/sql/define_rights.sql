@@ -27,8 +27,7 @@ CREATE VIEW seen AS
            (SELECT count(*) FROM dlq.steps) AS steps,
            (SELECT count(*) FROM dlq.error_rules) AS rules,
            (SELECT count(*) FROM dlq.grants) AS grants,
-           (SELECT array_agg(DISTINCT queue) FROM dlq.audit_log) AS audited,
-           cardinality(dlq.readable()) AS readable;
+           (SELECT array_agg(DISTINCT queue) FROM dlq.audit_log) AS audited;
 GRANT SELECT ON seen TO PUBLIC;
 
 SELECT dlq_define_queue('orders', owner => ' REGRESS_APP'), dlq_define_queue('private');

@@ -13,7 +13,7 @@ my %undo = (
         DROP VIEW dlq.corrections;
         ALTER TABLE dlq.outbox DROP COLUMN sound_in;
         CREATE FUNCTION dlq.obsolete() RETURNS void LANGUAGE sql AS '';
-        CREATE OR REPLACE FUNCTION dlq.readable() RETURNS integer[] LANGUAGE sql AS 'SELECT ARRAY[1]';
+        CREATE OR REPLACE FUNCTION dlq.may_read(queue_id integer) RETURNS boolean LANGUAGE sql AS 'SELECT true';
         COMMENT ON VIEW dlq.jobs IS 'Out of date.';
         SQL
     '0.0.9' => 'ALTER EXTENSION dlq DROP TABLE dlq.bell; DROP TABLE dlq.bell;',
