@@ -108,6 +108,14 @@ worker_commit_durably(void)
     durable = true;
 }
 
+static void
+after_commit(int configured, const sigset_t *cancel)
+{
+    synchronous_commit = configured;
+    if (durable)
+        sigprocmask(SIG_UNBLOCK, cancel, NULL);
+}
+
 /*
  * A SQL step's write and its record are lost together in a crash, so most commits need not wait.
  * One that must wait cannot be cancelled: a cancelled wait for a standby would look like success.
@@ -132,13 +140,13 @@ commit(void)
     {
         CommitTransactionCommand();
     }
-    PG_FINALLY();
+    PG_CATCH();
     {
-        synchronous_commit = configured;
-        if (durable)
-            sigprocmask(SIG_UNBLOCK, &cancel, NULL);
+        after_commit(configured, &cancel);
+        PG_RE_THROW();
     }
     PG_END_TRY();
+    after_commit(configured, &cancel);
 
     /* If that wait ended because this process is to die, it does so before it acts. */
     QueryCancelPending = false;
