@@ -3,7 +3,7 @@
 CREATE VIEW dlq.queues WITH (security_barrier) AS
 SELECT
     q.name AS queue,
-    q.owner,
+    pg_catalog.pg_get_userbyid(q.owner)::text AS owner,
     q.contact,
     q.paused OR away IS NOT NULL AS paused,
     coalesce(away, q.pause_reason) AS pause_reason,

@@ -17,21 +17,30 @@ progress_step_named(const Queue *queue, const char *name)
     return NULL;
 }
 
-/* The furthest step that the job has reached. A replay may be redoing an earlier one. */
+/*
+ * The furthest step that the job has reached: the one that it is at or, if a replay has gone back
+ * from there, the one that it reached last. The place of an earlier effect says nothing, as its
+ * step may have been dropped and defined again further on.
+ */
 static int
 frontier(Job *job, const Queue *queue)
 {
-    int index = queue->step_count - 1;
+    int at = queue->step_count - 1;
 
-    for (; index > 0; index--)
+    while (at > 0 && queue->steps[at].id != track_step(job->track))
+        at--;
+
+    const Effect *own = job_effect(job, queue->steps[at].name);
+    List *effects = job_effects(job);
+
+    for (int i = list_length(effects) - 1; own != NULL && list_nth(effects, i) != own; i--)
     {
-        const Step *step = &queue->steps[index];
+        const Step *step = progress_step_named(queue, ((Effect *) list_nth(effects, i))->step);
 
-        if (step->id == track_step(job->track) ||
-            (!step->dropped && job_effect(job, step->name) != NULL))
-            break;
+        if (step != NULL)
+            return Max(at, step->index);
     }
-    return index;
+    return at;
 }
 
 static bool

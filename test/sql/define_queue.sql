@@ -4,7 +4,7 @@
 -- Defaults, and the implicit pull step.
 SELECT dlq_define_queue('orders');
 SELECT key, value FROM dlq.queues q, jsonb_each_text(to_jsonb(q) - 'owner') ORDER BY key COLLATE "C";
-SELECT owner::text = current_user AS mine FROM dlq.queues;
+SELECT owner = :'USER' AS mine FROM dlq.queues;
 SELECT step, position, kind FROM dlq.steps;
 
 -- An omitted or NULL option keeps its value; reset restores the default.

@@ -62,15 +62,21 @@ SELECT FROM dlq_enqueue('live', '"new"');
 SELECT dlq_run(), what_ran();
 SELECT effects(:'job');
 
--- A done step that is dropped and defined again, further on, does not run twice.
+-- A done step that is dropped and defined again, further on, does not run twice. Those before its
+-- new place still run, for a live job and for a case.
 SELECT FROM dlq_define_queue('again');
 SELECT FROM dlq_define_step('again', 'a', handler => 'work');
 SELECT FROM dlq_define_step('again', 'wait');
+SELECT FROM dlq_define_step('again', 'b', handler => 'work');
+SELECT dlq_enqueue('again', '2') AS failed \gset
+SELECT dlq_run(stubs => '{"wait": {"error_class": "reference"}}'), what_ran();
 SELECT dlq_enqueue('again', '1') AS job \gset
 SELECT dlq_run(), what_ran();
 SELECT FROM dlq_drop_step('again', 'a');
 SELECT FROM dlq_define_step('again', 'a', handler => 'work');
 SELECT dlq_run(stubs => '{"wait": {}}'), what_ran(), fate(:'job');
+SELECT will_run, will_skip FROM dlq_replay(:'failed', 'fixed');
+SELECT dlq_run(stubs => '{"wait": {}}'), what_ran();
 
 -- Jobs enqueued before the first step was defined start at that step.
 SELECT FROM dlq_define_queue('early');
