@@ -1,7 +1,7 @@
 -- A track is step_id * 16 + holder * 4 + action. Holders 1 and 2 have a lease; 3 is blocked.
 
 CREATE VIEW dlq.jobs WITH (security_barrier) AS
-SELECT j.job_id, q.name AS queue, j.state, s.name AS step, j.attempt,
+SELECT j.job_id, q.name AS queue, j.state, coalesce(j.last_step, s.name) AS step, j.attempt,
        dlq.mask_text(j.queue_id, j.payload, j.key) AS key, j.run_at, j.priority,
        dlq.mask_text(j.queue_id, j.payload, j.ordering_key) AS ordering_key, j.version,
        j.worker, j.replay_id, j.enqueued_at, j.finished_at
@@ -14,19 +14,23 @@ FROM (
                 WHEN track >> 2 & 3 <> 0 THEN 'running'
                 WHEN attempt > 0 THEN 'retrying'
                 WHEN due_at > pg_catalog.clock_timestamp() THEN 'scheduled'
-                ELSE 'ready' END AS state
+                ELSE 'ready' END AS state,
+           NULL::text AS last_step
     FROM dlq.outbox
     UNION ALL
     SELECT job_id, queue_id, track, attempt, key, payload, NULL, ordering_key, version, NULL,
            NULL, enqueued_at, finished_at, NULL,
-           CASE WHEN cancelled THEN 'cancelled' ELSE 'done' END
+           CASE WHEN cancelled THEN 'cancelled' ELSE 'done' END, NULL
     FROM dlq.completed
     UNION ALL
     SELECT job_id, queue_id, track, attempt, key, payload, priority, ordering_key, version, NULL,
            replay_id, enqueued_at, closed_at, NULL,
            CASE WHEN closed_at IS NULL THEN 'quarantined'
                 WHEN finished_at IS NOT NULL AND verdict <> 'compensated' THEN 'done'
-                ELSE 'cancelled' END
+                ELSE 'cancelled' END,
+           -- A case stays at the step that failed, also once a replay has finished the job.
+           CASE WHEN closed_at IS NOT NULL AND finished_at IS NOT NULL
+                THEN coalesce(progress -> -1 ->> 'step', progress ->> -1) END
     FROM dlq.quarantine
     WHERE state <> 'replaying'
 ) j

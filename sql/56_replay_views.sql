@@ -15,7 +15,7 @@ SELECT r.replay_id,
             -- The first waves are slow on purpose, and say little about the rest.
             CASE WHEN r.fed >= 100 THEN extract(epoch FROM r.fed_at - r.started_at) / r.fed END)))
     END AS time_left,
-    r.waiting_for,
+    CASE WHEN r.state = 'running' AND q.paused THEN 'paused queue' ELSE r.waiting_for END AS waiting_for,
     r.effects_avoided,
     r.action,
     r.reason,

@@ -244,7 +244,8 @@ check_steps(const Pull *pull, const Queue *queue, bool may_roll_back)
     if (pulled == 0)
         refuse(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                "dlq's own workers run a step that has a handler or a url.",
-               "queue \"%s\" has no such step for dlq_claim", queue->name);
+               "queue \"%s\" has no pull step%s", queue->name,
+               pull->step != NULL ? psprintf(" \"%s\"", pull->step) : "");
 }
 
 static void

@@ -75,8 +75,12 @@ SELECT dlq_run(), what_ran();
 SELECT FROM dlq_drop_step('again', 'a');
 SELECT FROM dlq_define_step('again', 'a', handler => 'work');
 SELECT dlq_run(stubs => '{"wait": {}}'), what_ran(), fate(:'job');
+SELECT FROM dlq_define_step('again', 'wait', trust_ack => true);
 SELECT will_run, will_skip FROM dlq_replay(:'failed', 'fixed');
+SELECT FROM dlq_pause('again');
+SELECT waiting_for FROM dlq.replays;
 SELECT dlq_run(stubs => '{"wait": {}}'), what_ran();
+SELECT state, step FROM dlq.jobs WHERE job_id = :'failed';
 
 -- Jobs enqueued before the first step was defined start at that step.
 SELECT FROM dlq_define_queue('early');
