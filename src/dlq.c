@@ -8,7 +8,7 @@
 #include "utils/guc.h"
 #include "utils/varlena.h"
 
-#include "api/secrets.h"
+#include "api/secret_log.h"
 #include "call/guard.h"
 #include "call/handler_log.h"
 #include "call/http.h"
@@ -95,7 +95,7 @@ _PG_init(void)
     wakeup_install();
     guard_install();
     handler_log_install();
-    secrets_install_hooks();
+    secret_log_install();
     next_utility_hook = ProcessUtility_hook;
     ProcessUtility_hook = on_utility;
     if (!IsBinaryUpgrade)

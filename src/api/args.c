@@ -130,24 +130,12 @@ args_strings(FunctionCallInfo fcinfo, int n, const char *name)
 }
 
 char *
-args_trim(const char *string)
-{
-    const char *end = string + strlen(string);
-
-    while (ascii_is_space(*string))
-        string++;
-    while (end > string && ascii_is_space(end[-1]))
-        end--;
-    return pnstrdup(string, end - string);
-}
-
-char *
 args_reason(FunctionCallInfo fcinfo, int n)
 {
     if (PG_ARGISNULL(n))
         refuse(ERRCODE_NULL_VALUE_NOT_ALLOWED, REASON_HINT, "reason cannot be null");
 
-    char *reason = args_trim(args_string(fcinfo, n));
+    char *reason = ascii_trim(args_string(fcinfo, n));
     if (*reason == '\0')
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, REASON_HINT, "reason cannot be blank");
     return reason;

@@ -28,9 +28,6 @@ extern int64 args_duration(FunctionCallInfo fcinfo, int n, const char *name);
 /* A text[] as a list of char *, or NIL for NULL. Refuses a NULL element. */
 extern List *args_strings(FunctionCallInfo fcinfo, int n, const char *name);
 
-/* A copy without the white space at either end. */
-extern char *args_trim(const char *string);
-
 /* A reason for the audit log. Refuses NULL (22004) and a blank (22023). */
 extern char *args_reason(FunctionCallInfo fcinfo, int n);
 

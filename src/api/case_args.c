@@ -1,4 +1,4 @@
-/* What the functions that take a job_id share. */
+/* What the functions that take a job, a signature or a replay share. */
 #include "postgres.h"
 
 #include "miscadmin.h"
@@ -9,6 +9,7 @@
 #include "api/case_args.h"
 #include "base/json.h"
 #include "base/uuid.h"
+#include "policy/ascii.h"
 #include "policy/mask.h"
 #include "store/audit.h"
 #include "store/config.h"
@@ -33,7 +34,7 @@ case_args_require_somewhere(Power power)
 char *
 case_args_word(FunctionCallInfo fcinfo, int n, const char *name)
 {
-    char *string = args_trim(args_required_string(fcinfo, n, name));
+    char *string = ascii_trim(args_required_string(fcinfo, n, name));
 
     return asc_tolower(string, strlen(string));
 }
@@ -52,6 +53,23 @@ case_args_cause(const char *signature, Power power, Access access, Cause *cause)
                "signature \"%s\" does not exist", signature);
     }
     rights_require(queue, power);
+    return queue;
+}
+
+const Queue *
+case_args_replay(int64 replay_id, Power power, Access access, Replay *replay)
+{
+    const Queue *queue = NULL;
+
+    if (replays_get(replay_id, ACCESS_READ, replay) == FOUND_ROW)
+        queue = config_queue_by_id(replay->queue_id);
+    if (queue != NULL)
+        rights_require(queue, power);
+    else
+        case_args_require_somewhere(power);
+    if (queue == NULL || replays_get(replay_id, access, replay) != FOUND_ROW)
+        refuse(ERRCODE_UNDEFINED_OBJECT, "List them: SELECT * FROM dlq.replays;",
+               "replay " INT64_FORMAT " does not exist", replay_id);
     return queue;
 }
 

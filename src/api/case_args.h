@@ -1,4 +1,4 @@
-/* What the functions that take a job_id share: finding it, the power check and the audit row. */
+/* For functions that take a job, signature or replay: finding it, the power and the audit row. */
 #ifndef DLQ_API_CASE_ARGS_H
 #define DLQ_API_CASE_ARGS_H
 
@@ -6,6 +6,7 @@
 
 #include "api/rights.h"
 #include "engine/locate.h"
+#include "store/replays.h"
 
 typedef struct CaseCall
 {
@@ -43,6 +44,9 @@ extern char *case_args_word(FunctionCallInfo fcinfo, int n, const char *name);
 /* Read a signature's cause, and require the power on its queue. */
 extern const Queue *case_args_cause(const char *signature, Power power, Access access,
                                     Cause *cause);
+
+/* The same for a replay. The power is checked before any lock is taken. */
+extern const Queue *case_args_replay(int64 replay_id, Power power, Access access, Replay *replay);
 
 /* Keep the reason, without what it repeats of the job's secrets, or of extra's. */
 extern void case_args_reason(CaseCall *call, const char *reason, Jsonb *extra);

@@ -26,6 +26,9 @@ extern char *option_string(const Option *option); /* NULL if it is missing or re
 /* Write them to one row of a table. Gives what changed, for the audit log, or NULL for nothing. */
 extern Jsonb *options_store(const char *table, const char *id_column, int32 id, List *options);
 
+/* The names alone: people do put credentials straight into a header. NULL gives NULL. */
+extern Jsonb *define_hide_headers(Jsonb *headers);
+
 /* define_names.c */
 extern void define_check_name(const char *kind, const char *name);
 extern Oid define_role(const char *name, bool public_ok); /* InvalidOid for PUBLIC */
@@ -40,7 +43,10 @@ extern void define_check_owner(const Queue *queue, const Step *only /* NULL for 
 
 /* define_step.c: for a locked queue. */
 extern void define_step(const Queue *queue, const char *name, const char *after, List *options);
-extern const Step *define_find_step(const Queue *queue, const char *name); /* a live one */
+
+/* A live step: the first ignores letter case and outer spaces, or gives NULL; the second refuses.
+ */
+extern const Step *define_similar_step(const Queue *queue, const char *name);
 extern const Step *define_require_step(const Queue *queue, const char *name);
 
 /* define_drop.c: refuses while the queue, or one step of it, has live jobs or open cases. */
@@ -48,8 +54,5 @@ extern void define_require_no_jobs(const Queue *queue, const Step *step, const c
 
 /* define_secret.c: after a step has been defined. */
 extern void define_bind_secrets(const Step *step);
-
-/* The names alone: people do put credentials straight into a header. NULL gives NULL. */
-extern Jsonb *define_hide_headers(Jsonb *headers);
 
 #endif

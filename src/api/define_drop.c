@@ -70,7 +70,6 @@ dlq_drop_step(PG_FUNCTION_ARGS)
 {
     const Queue *queue = define_lock_queue(args_required_string(fcinfo, 0, "queue"));
     const Step *step = define_require_step(queue, args_required_string(fcinfo, 1, "step"));
-    JsonBuilder detail = {0};
 
     if (is_only_step(step))
         refuse(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -86,10 +85,7 @@ dlq_drop_step(PG_FUNCTION_ARGS)
           "i", step->id);
     config_changed();
 
-    json_open_object(&detail, NULL);
-    json_put_text(&detail, "step", step->name);
-    json_close_object(&detail);
-    audit_write("drop_step", queue, NULL, 0, NULL, json_finish(&detail));
+    audit_write("drop_step", queue, NULL, 0, NULL, json_pair("step", step->name));
     PG_RETURN_VOID();
 }
 

@@ -6,10 +6,10 @@
 #include "utils/builtins.h"
 #include "utils/varlena.h"
 
-#include "api/args.h"
 #include "api/define.h"
 #include "api/rights.h"
 #include "base/compat.h"
+#include "policy/ascii.h"
 #include "store/config.h"
 
 void
@@ -19,7 +19,7 @@ define_check_name(const char *kind, const char *name)
         refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Choose a shorter name.",
                "a %s's name cannot be longer than %d bytes", kind, MAX_NAME_BYTES);
 
-    const char *trimmed = args_trim(name);
+    const char *trimmed = ascii_trim(name);
     if (*trimmed == '\0')
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Give it a name such as 'orders'.",
                "a %s's name cannot be blank", kind);

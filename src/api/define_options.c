@@ -12,7 +12,9 @@
 #include "api/define.h"
 #include "base/compat.h"
 #include "base/json.h"
+#include "policy/ascii.h"
 #include "policy/classify.h"
+#include "policy/mask.h"
 #include "store/query.h"
 
 #define MAX_OPTION_BYTES 8192
@@ -84,7 +86,7 @@ normal_text(const Option *option, const char *given)
 {
     check_size(option, strlen(given), MAX_OPTION_BYTES, "bytes");
 
-    const char *value = args_trim(given);
+    const char *value = ascii_trim(given);
     if (*value == '\0')
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, reset_hint(option), "%s cannot be blank",
                option->name);
@@ -169,7 +171,7 @@ option_string(const Option *option)
 static void
 mark_reset(List *all, List *given, const char *typed)
 {
-    const char *trimmed = args_trim(typed);
+    const char *trimmed = ascii_trim(typed);
     Option *option = options_find(all, asc_tolower(trimmed, strlen(trimmed)));
     ListCell *cell;
 
@@ -241,6 +243,23 @@ store(const char *table, const char *id_column, int32 id, const Option *option)
     Rows rows = query(sql, "ix", id, option->type, (NullableDatum){option->value, option->reset});
 
     return rows_bool(&rows, 0, 0) ? rows_json(&rows, 0, 1) : NULL;
+}
+
+Jsonb *
+define_hide_headers(Jsonb *headers)
+{
+    if (headers == NULL || !JB_ROOT_IS_OBJECT(headers))
+        return headers;
+
+    List *names = json_keys(headers);
+    JsonBuilder hidden = {0};
+    ListCell *cell;
+
+    json_open_object(&hidden, NULL);
+    foreach (cell, names)
+        json_put_text(&hidden, lfirst(cell), MASKED);
+    json_close_object(&hidden);
+    return json_finish(&hidden);
 }
 
 Jsonb *

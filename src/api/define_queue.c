@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "engine/copies.h"
 #include "policy/mask.h"
+#include "policy/progress.h"
 #include "store/audit.h"
 #include "store/config.h"
 #include "store/home.h"
@@ -116,7 +117,7 @@ take_main_step_options(List **options)
 static void
 define_main_step(const Queue *queue, List *options)
 {
-    if (define_find_step(queue, MAIN_STEP) == NULL)
+    if (progress_step_named(queue, MAIN_STEP) == NULL)
         refuse(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "Name the step in dlq_define_step.",
                "%s is short for an option of step \"main\", which queue \"%s\" does not have",
                ((Option *) linitial(options))->name, queue->name);

@@ -1,4 +1,4 @@
-/* Secrets, the origins that each may be sent to, and showing a step without them. */
+/* dlq_set_secret and dlq_drop_secret, and the origins that each secret may be sent to. */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -7,12 +7,11 @@
 
 #include "api/args.h"
 #include "api/define.h"
-#include "api/rights.h"
-#include "api/secrets.h"
+#include "api/secret_log.h"
 #include "base/json.h"
+#include "base/string_list.h"
 #include "call/http.h"
 #include "policy/ascii.h"
-#include "policy/mask.h"
 #include "store/audit.h"
 #include "store/config.h"
 #include "store/query.h"
@@ -22,7 +21,6 @@
 
 PG_FUNCTION_INFO_V1(dlq_set_secret);
 PG_FUNCTION_INFO_V1(dlq_drop_secret);
-PG_FUNCTION_INFO_V1(dlq_step_templates);
 
 static bool
 is_name_character(char c)
@@ -44,17 +42,6 @@ mentions(const char *template, const char *name)
 }
 
 static bool
-has_string(List *strings, const char *wanted)
-{
-    ListCell *cell;
-
-    foreach (cell, strings)
-        if (strcmp(lfirst(cell), wanted) == 0)
-            return true;
-    return false;
-}
-
-static bool
 action_uses(const Step *step, Action action, const char *name)
 {
     const Target *target = &step->targets[action];
@@ -63,7 +50,7 @@ action_uses(const Step *step, Action action, const char *name)
            (mentions(target->url, name) ||
             (target->body != NULL && mentions(json_print(target->body), name)) ||
             (step->headers != NULL && mentions(json_print(step->headers), name)) ||
-            (action != ACTION_PROBE && has_string(step->sign_with, name)));
+            (action != ACTION_PROBE && string_list_has(step->sign_with, name, strcmp)));
 }
 
 static bool
@@ -112,7 +99,7 @@ warn_of_new_origin(const Step *step, const Secret *secret)
             continue;
 
         const char *origin = http_origin(step->targets[action].url);
-        if (has_string(secret->origins, origin))
+        if (string_list_has(secret->origins, origin, strcmp))
             continue;
         ereport(WARNING,
                 errmsg("secret \"%s\" was not set for %s, so calls of step \"%s\" will fail",
@@ -144,7 +131,7 @@ define_bind_secrets(const Step *step)
 static const char *
 secret_name(FunctionCallInfo fcinfo)
 {
-    const char *name = args_trim(args_required_string(fcinfo, 1, "name"));
+    const char *name = ascii_trim(args_required_string(fcinfo, 1, "name"));
     const char *end = name;
 
     while (is_name_character(*end))
@@ -160,25 +147,20 @@ secret_name(FunctionCallInfo fcinfo)
 static void
 audit_secret(const char *action, int32 queue_id, const char *name)
 {
-    JsonBuilder detail = {0};
-
-    json_open_object(&detail, NULL);
-    json_put_text(&detail, "name", name);
-    json_close_object(&detail);
     config_changed();
-    audit_write(action, config_queue_by_id(queue_id), NULL, 0, NULL, json_finish(&detail));
+    audit_write(action, config_queue_by_id(queue_id), NULL, 0, NULL, json_pair("name", name));
 }
 
 Datum
 dlq_set_secret(PG_FUNCTION_ARGS)
 {
-    secrets_hide_statement();
+    secret_log_hide_statement();
 
     const Queue *queue = define_lock_queue(args_required_string(fcinfo, 0, "queue"));
     const char *name = secret_name(fcinfo);
 
     /* A value read from a file ends in a line break. */
-    const char *value = args_trim(args_required_string(fcinfo, 2, "value"));
+    const char *value = ascii_trim(args_required_string(fcinfo, 2, "value"));
 
     if (*value == '\0')
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "To remove a secret, use dlq_drop_secret.",
@@ -213,44 +195,4 @@ dlq_drop_secret(PG_FUNCTION_ARGS)
                "a step of queue \"%s\" uses secret \"%s\"", queue->name, name);
     audit_secret("drop_secret", queue->id, name);
     PG_RETURN_VOID();
-}
-
-Jsonb *
-define_hide_headers(Jsonb *headers)
-{
-    if (headers == NULL || !JB_ROOT_IS_OBJECT(headers))
-        return headers;
-
-    List *names = json_keys(headers);
-    JsonBuilder hidden = {0};
-    ListCell *cell;
-
-    json_open_object(&hidden, NULL);
-    foreach (cell, names)
-        json_put_text(&hidden, lfirst(cell), MASKED);
-    json_close_object(&hidden);
-    return json_finish(&hidden);
-}
-
-/* For dlq.steps. It takes no text of the caller's, so it can mask the queue's secrets too. */
-Datum
-dlq_step_templates(PG_FUNCTION_ARGS)
-{
-    const Step *step = PG_ARGISNULL(0) ? NULL : config_step(PG_GETARG_INT32(0));
-    JsonBuilder shown = {0};
-
-    if (step == NULL || !rights_has(step->queue, POWER_READ))
-        PG_RETURN_NULL();
-
-    const Queue secrets_only = {.secrets = step->queue->secrets};
-
-    json_open_object(&shown, NULL);
-    json_put_text(&shown, "url", step->targets[ACTION_RUN].url);
-    json_put_json(&shown, "body", step->targets[ACTION_RUN].body);
-    json_put_text(&shown, "probe_url", step->targets[ACTION_PROBE].url);
-    json_put_text(&shown, "compensate_url", step->targets[ACTION_UNDO].url);
-    json_put_json(&shown, "compensate_body", step->targets[ACTION_UNDO].body);
-    json_put_json(&shown, "headers", define_hide_headers(step->headers));
-    json_close_object(&shown);
-    PG_RETURN_JSONB_P(mask_json(&secrets_only, NULL, json_finish(&shown)));
 }

@@ -8,7 +8,9 @@
 #include "api/define.h"
 #include "base/json.h"
 #include "call/http.h"
+#include "policy/ascii.h"
 #include "policy/match.h"
+#include "policy/progress.h"
 #include "store/audit.h"
 #include "store/config.h"
 #include "store/query.h"
@@ -24,10 +26,10 @@ static const struct
                                   [ACTION_PROBE] = {"probe", "probe_url"},
                                   [ACTION_UNDO] = {"compensate", "compensate_url"}};
 
-static const Step *
-find_similar(const Queue *queue, const char *name)
+const Step *
+define_similar_step(const Queue *queue, const char *name)
 {
-    const char *trimmed = args_trim(name);
+    const char *trimmed = ascii_trim(name);
 
     for (int i = 0; i < queue->step_count; i++)
         if (!queue->steps[i].dropped && pg_strcasecmp(queue->steps[i].name, trimmed) == 0)
@@ -36,22 +38,13 @@ find_similar(const Queue *queue, const char *name)
 }
 
 const Step *
-define_find_step(const Queue *queue, const char *name)
-{
-    for (int i = 0; i < queue->step_count; i++)
-        if (!queue->steps[i].dropped && strcmp(queue->steps[i].name, name) == 0)
-            return &queue->steps[i];
-    return NULL;
-}
-
-const Step *
 define_require_step(const Queue *queue, const char *name)
 {
-    const Step *step = define_find_step(queue, name);
+    const Step *step = progress_step_named(queue, name);
 
     if (step != NULL)
         return step;
-    step = find_similar(queue, name);
+    step = define_similar_step(queue, name);
     refuse(ERRCODE_UNDEFINED_OBJECT,
            step != NULL
                ? psprintf("Letter case and spaces count: write %s.", quote_literal_cstr(step->name))
@@ -126,7 +119,7 @@ open_position(const Queue *queue, const Step *after)
 static void
 check_new_step(const Queue *queue, const char *name)
 {
-    const Step *similar = find_similar(queue, name);
+    const Step *similar = define_similar_step(queue, name);
     int live = 0;
 
     define_check_name("step", name);
@@ -203,7 +196,7 @@ define_step(const Queue *queue, const char *name, const char *after, List *optio
     queue = config_queue_by_id(queue->id);
 
     const Step *earlier = after != NULL ? define_require_step(queue, after) : NULL;
-    const Step *step = define_find_step(queue, name);
+    const Step *step = progress_step_named(queue, name);
     bool added = step == NULL;
     bool moved = !added && move_step(step, earlier);
     int32 step_id = added ? add_step(queue, name, earlier) : step->id;

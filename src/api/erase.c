@@ -11,18 +11,6 @@
 #include "engine/erase.h"
 #include "store/query.h"
 
-/* The audit log stays, so it must not repeat whom the erasure was for. */
-static Jsonb *
-as_secret(const char *subject)
-{
-    JsonBuilder builder = {0};
-
-    json_open_object(&builder, NULL);
-    json_put_text(&builder, "secret", subject);
-    json_close_object(&builder);
-    return json_finish(&builder);
-}
-
 static bool
 erase_one(const pg_uuid_t *job_id, const char *reason)
 {
@@ -32,7 +20,10 @@ erase_one(const pg_uuid_t *job_id, const char *reason)
     case_args_lock(&call);
     if (call.kase.erased)
         return false;
-    case_args_reason(&call, reason, as_secret(json_get_text(call.kase.job.headers, "subject")));
+
+    /* The audit log stays, so it must not repeat whom the erasure was for. */
+    case_args_reason(&call, reason,
+                     json_pair("secret", json_get_text(call.kase.job.headers, "subject")));
     erase_job(call.place, &call.kase, call.queue, call.reason);
     case_args_audit(&call, "erase", NULL);
     return true;

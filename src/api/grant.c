@@ -10,6 +10,7 @@
 #include "api/define.h"
 #include "api/rights.h"
 #include "base/json.h"
+#include "policy/ascii.h"
 #include "store/audit.h"
 #include "store/config.h"
 #include "store/query.h"
@@ -32,7 +33,7 @@ typedef struct Request
 static void
 add_power(Request *request, const char *typed)
 {
-    const char *name = args_trim(typed);
+    const char *name = ascii_trim(typed);
     bool known = false;
 
     for (int power = 0; power < POWER_COUNT; power++)

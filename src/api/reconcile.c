@@ -10,7 +10,6 @@
 #include "api/case_args.h"
 #include "base/uuid.h"
 #include "engine/reconcile.h"
-#include "store/config.h"
 #include "store/query.h"
 #include "store/queue_ids.h"
 #include "worker/dry_run.h"
@@ -135,30 +134,19 @@ may_replay(const Queue *queue)
     return rights_has(queue, POWER_REPLAY);
 }
 
-static void
-require_replay(int64 replay_id)
-{
-    Rows rows = query("SELECT queue_id FROM dlq.replay WHERE replay_id = $1", "l", replay_id);
-    const Queue *queue = rows.count > 0 ? config_queue_by_id(rows_int32(&rows, 0, 0)) : NULL;
-
-    if (queue == NULL)
-        refuse(ERRCODE_UNDEFINED_OBJECT, "List them: SELECT * FROM dlq.replays;",
-               "replay " INT64_FORMAT " does not exist", replay_id);
-    rights_require(queue, POWER_REPLAY);
-}
-
 /* In the order of their ids, so that two calls never wait for each other's locks. */
 static Rows
 select_jobs(int64 replay_id, const char *signature)
 {
     Cause cause;
+    Replay replay;
 
     case_args_require_somewhere(POWER_REPLAY);
     if (signature != NULL)
         case_args_cause(signature, POWER_REPLAY, ACCESS_READ, &cause);
     if (replay_id != 0)
     {
-        require_replay(replay_id);
+        case_args_replay(replay_id, POWER_REPLAY, ACCESS_READ, &replay);
         return query("SELECT job_id FROM dlq.replay_item WHERE replay_id = $1 "
                      "AND ($2 IS NULL OR signature = $2) ORDER BY job_id",
                      "ls", replay_id, signature);

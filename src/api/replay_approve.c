@@ -11,31 +11,20 @@
 #include "api/replay_select.h"
 #include "base/json.h"
 #include "engine/replay.h"
+#include "policy/ascii.h"
 #include "policy/mask.h"
 #include "shmem/wakeup.h"
 #include "store/audit.h"
-#include "store/config.h"
 #include "store/query.h"
 
 #define REPLAN_HINT "Plan again with dlq_replay. What was not sent is still in quarantine."
 
-/* The power is checked first, so that no one can lock a replay that is not theirs. */
 static const Queue *
 lock_replay(FunctionCallInfo fcinfo, Power power, Replay *replay)
 {
     int64 replay_id = DatumGetInt64(args_require(fcinfo, 0, "replay_id"));
-    const Queue *queue = NULL;
 
-    if (replays_get(replay_id, ACCESS_READ, replay) == FOUND_ROW)
-        queue = config_queue_by_id(replay->queue_id);
-    if (queue != NULL)
-        rights_require(queue, power);
-    else
-        case_args_require_somewhere(power);
-    if (queue == NULL || replays_get(replay_id, ACCESS_LOCK, replay) != FOUND_ROW)
-        refuse(ERRCODE_UNDEFINED_OBJECT, "List them: SELECT * FROM dlq.replays;",
-               "replay " INT64_FORMAT " does not exist", replay_id);
-    return queue;
+    return case_args_replay(replay_id, power, ACCESS_LOCK, replay);
 }
 
 static void
@@ -99,7 +88,7 @@ check_second_person(const Replay *replay, const Queue *queue)
 static const char *
 read_emergency(FunctionCallInfo fcinfo)
 {
-    const char *why = PG_ARGISNULL(4) ? NULL : args_trim(args_string(fcinfo, 4));
+    const char *why = PG_ARGISNULL(4) ? NULL : ascii_trim(args_string(fcinfo, 4));
 
     if (why != NULL && *why == '\0')
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Say why it cannot wait, or leave it out.",

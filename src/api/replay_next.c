@@ -1,3 +1,4 @@
+/* Writes the statements that a replay's results and refusals tell people to type next. */
 #include "postgres.h"
 
 #include "catalog/namespace.h"

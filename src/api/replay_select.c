@@ -1,3 +1,4 @@
+/* Reads the selectors of dlq_replay, and finds the open cases that they match. */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -6,13 +7,12 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "api/args.h"
 #include "api/case_args.h"
+#include "api/define.h"
 #include "api/replay_select.h"
 #include "base/compat.h"
 #include "base/uuid.h"
 #include "policy/classify.h"
-#include "policy/progress.h"
 #include "store/config.h"
 #include "store/query.h"
 
@@ -85,12 +85,8 @@ read_job_ids(FunctionCallInfo fcinfo)
 const Step *
 selector_step(const Queue *queue, const char *name)
 {
-    const char *word = args_trim(name);
-    const Step *step = progress_step_named(queue, word);
+    const Step *step = define_similar_step(queue, name);
 
-    for (int i = 0; step == NULL && i < queue->step_count; i++)
-        if (!queue->steps[i].dropped && pg_strcasecmp(queue->steps[i].name, word) == 0)
-            step = &queue->steps[i];
     if (step == NULL)
         refuse(ERRCODE_UNDEFINED_OBJECT, "List them: SELECT * FROM dlq.steps;",
                "queue \"%s\" has no step \"%s\"", queue->name, name);

@@ -9,8 +9,8 @@
 #include "utils/inval.h"
 #include "utils/syscache.h"
 
-#include "api/args.h"
 #include "api/rights.h"
+#include "policy/ascii.h"
 #include "store/config.h"
 #include "store/query.h"
 #include "store/version.h"
@@ -179,7 +179,7 @@ rights_similar_queue(const char *name)
 {
     Rows rows = query("SELECT queue_id FROM dlq.queue "
                       "WHERE lower(name COLLATE \"C\") = lower($1 COLLATE \"C\")",
-                      "s", args_trim(name));
+                      "s", ascii_trim(name));
 
     return rows.count > 0 ? config_queue_by_id(rows_int32(&rows, 0, 0)) : NULL;
 }

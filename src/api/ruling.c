@@ -8,6 +8,7 @@
 #include "api/case_args.h"
 #include "api/define.h"
 #include "base/json.h"
+#include "engine/enqueue.h"
 #include "engine/ruling.h"
 #include "policy/mask.h"
 #include "store/audit.h"
@@ -90,9 +91,7 @@ CASE_FUNCTION(set_effect)
     if (!happened && result != NULL)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Leave result out, or write 'done'.",
                "an absent effect has no result");
-    if (result != NULL && VARSIZE(result) > MAX_PAYLOAD_BYTES)
-        refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Give only the fields that later steps use.",
-               "result is larger than 16 MiB");
+    enqueue_check_size("result", result, MAX_PAYLOAD_BYTES);
 
     /* A step that has been dropped may still have an effect in doubt. */
     if (job_effect(&call.kase.job, step) == NULL)

@@ -9,6 +9,8 @@
 #include "api/define.h"
 #include "api/rights.h"
 #include "base/json.h"
+#include "engine/enqueue.h"
+#include "policy/ascii.h"
 #include "policy/cron.h"
 #include "shmem/wakeup.h"
 #include "store/audit.h"
@@ -18,7 +20,7 @@
 static const char *
 schedule_name(FunctionCallInfo fcinfo)
 {
-    const char *name = args_trim(args_required_string(fcinfo, 0, "name"));
+    const char *name = ascii_trim(args_required_string(fcinfo, 0, "name"));
     define_check_name("schedule", name);
     return name;
 }
@@ -50,7 +52,7 @@ nearest_zone(const char *name)
 static pg_tz *
 parse_zone(const char *typed)
 {
-    const char *name = args_trim(typed);
+    const char *name = ascii_trim(typed);
     bool numbered = strpbrk(name, "0123456789") != NULL;
     pg_tz *zone = name[0] != '\0' ? pg_tzset(name) : NULL;
     bool usable = zone != NULL && pg_tz_acceptable(zone);
@@ -104,9 +106,7 @@ dlq_schedule(PG_FUNCTION_ARGS)
     Jsonb *payload = args_required_json(fcinfo, 3, "payload");
     pg_tz *zone = parse_zone(args_required_string(fcinfo, 4, "timezone"));
     const char *zone_name = pg_get_timezone_name(zone);
-    if (VARSIZE(payload) > MAX_PAYLOAD_BYTES)
-        refuse(ERRCODE_PROGRAM_LIMIT_EXCEEDED, "Store the data elsewhere, and schedule its id.",
-               "payload is larger than %zu bytes", MAX_PAYLOAD_BYTES);
+    enqueue_check_size("payload", payload, MAX_PAYLOAD_BYTES);
     TimestampTz next = cron_next(cron_parse(cron), zone, GetCurrentTimestamp());
 
     /* Whoever made the row first, the check of powers sees it before it is changed. */

@@ -4,7 +4,9 @@
 #include "utils/builtins.h"
 
 #include "api/args.h"
+#include "api/define.h"
 #include "api/rights.h"
+#include "base/json.h"
 #include "policy/mask.h"
 #include "store/config.h"
 
@@ -12,6 +14,7 @@ PG_FUNCTION_INFO_V1(dlq_may_read);
 PG_FUNCTION_INFO_V1(dlq_why_away);
 PG_FUNCTION_INFO_V1(dlq_mask_json);
 PG_FUNCTION_INFO_V1(dlq_mask_text);
+PG_FUNCTION_INFO_V1(dlq_step_templates);
 
 static int32
 queue_id_argument(FunctionCallInfo fcinfo)
@@ -75,4 +78,27 @@ dlq_mask_text(PG_FUNCTION_ARGS)
         PG_RETURN_NULL();
     PG_RETURN_TEXT_P(
         cstring_to_text(mask_text(&rules, args_json(fcinfo, 1), args_string(fcinfo, 2))));
+}
+
+/* For dlq.steps. It takes no text of the caller's, so it can mask the queue's secrets too. */
+Datum
+dlq_step_templates(PG_FUNCTION_ARGS)
+{
+    const Step *step = PG_ARGISNULL(0) ? NULL : config_step(PG_GETARG_INT32(0));
+    JsonBuilder shown = {0};
+
+    if (step == NULL || !rights_has(step->queue, POWER_READ))
+        PG_RETURN_NULL();
+
+    const Queue secrets_only = {.secrets = step->queue->secrets};
+
+    json_open_object(&shown, NULL);
+    json_put_text(&shown, "url", step->targets[ACTION_RUN].url);
+    json_put_json(&shown, "body", step->targets[ACTION_RUN].body);
+    json_put_text(&shown, "probe_url", step->targets[ACTION_PROBE].url);
+    json_put_text(&shown, "compensate_url", step->targets[ACTION_UNDO].url);
+    json_put_json(&shown, "compensate_body", step->targets[ACTION_UNDO].body);
+    json_put_json(&shown, "headers", define_hide_headers(step->headers));
+    json_close_object(&shown);
+    PG_RETURN_JSONB_P(mask_json(&secrets_only, NULL, json_finish(&shown)));
 }

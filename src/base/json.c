@@ -111,6 +111,17 @@ json_finish(JsonBuilder *builder)
     return JsonbValueToJsonb(builder->last);
 }
 
+Jsonb *
+json_pair(const char *key, const char *value)
+{
+    JsonBuilder builder = {0};
+
+    json_open_object(&builder, NULL);
+    json_put_text(&builder, key, value);
+    json_close_object(&builder);
+    return json_finish(&builder);
+}
+
 JsonbValue *
 json_get(Jsonb *object, const char *key)
 {
@@ -267,7 +278,8 @@ explain_bad_path(void *argument)
 {
     const PathCheck *check = argument;
 
-    if (geterrcode() != ERRCODE_SYNTAX_ERROR && geterrcode() != ERRCODE_INVALID_TEXT_REPRESENTATION)
+    if (geterrcode() != ERRCODE_SYNTAX_ERROR && geterrcode() != ERRCODE_FEATURE_NOT_SUPPORTED &&
+        ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
         return;
     errcode(ERRCODE_INVALID_PARAMETER_VALUE);
     errmsg("\"%s\" is not a jsonpath", check->path);

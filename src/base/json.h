@@ -23,6 +23,9 @@ extern void json_put_value(JsonBuilder *builder, const char *key, JsonbValue *va
 extern void json_put_json(JsonBuilder *builder, const char *key, Jsonb *value);
 extern Jsonb *json_finish(JsonBuilder *builder);
 
+/* An object with one text, or none for NULL. */
+extern Jsonb *json_pair(const char *key, const char *value);
+
 extern JsonbValue *json_get(Jsonb *object, const char *key);
 extern char *json_get_text(Jsonb *object, const char *key);
 extern int64 json_get_int(Jsonb *object, const char *key); /* 0 for no value */

@@ -24,7 +24,7 @@
 #include "base/uuid.h"
 #include "call/callee.h"
 
-/* Two are enough to show a doubled effect. */
+/* Two would show a doubled effect; the rest are only counted, for the evidence. */
 #define MAX_PROBE_RECORDS 1000
 #define VERSION_LENGTH 8
 #define RESOLVED_SIGNATURES 128

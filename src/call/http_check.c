@@ -3,6 +3,8 @@
 
 #include "utils/formatting.h"
 
+#include "base/json.h"
+#include "base/string_list.h"
 #include "call/http_internal.h"
 #include "policy/ascii.h"
 #include "policy/form.h"
@@ -31,25 +33,13 @@ find_word(const char *const *words, size_t count, const char *word)
     return NULL;
 }
 
-static char *
-trimmed(const char *string)
-{
-    const char *end = string + strlen(string);
-
-    while (ascii_is_space(*string))
-        string++;
-    while (end > string && ascii_is_space(end[-1]))
-        end--;
-    return pnstrdup(string, end - string);
-}
-
 const char *
 http_method(const Step *step)
 {
     if (step->method == NULL)
         return methods[0];
 
-    const char *method = find_word(methods, lengthof(methods), trimmed(step->method));
+    const char *method = find_word(methods, lengthof(methods), ascii_trim(step->method));
     if (method == NULL)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Use POST, PUT, PATCH, DELETE or GET.",
                "\"%s\" is not a method that a step can use", step->method);
@@ -70,7 +60,7 @@ origin_length(const char *url)
 char *
 http_url_rest(const char *url_template)
 {
-    char *url = trimmed(url_template);
+    char *url = ascii_trim(url_template);
     return url + origin_length(url);
 }
 
@@ -103,7 +93,7 @@ normal_origin(const char *origin)
 char *
 http_origin(const char *url_template)
 {
-    char *origin = trimmed(url_template);
+    char *origin = ascii_trim(url_template);
 
     origin[origin_length(origin)] = '\0';
     if (strpbrk(origin, "{}") != NULL)
@@ -129,18 +119,15 @@ http_origin(const char *url_template)
 static void
 check_header_name(const char *name, List *earlier)
 {
-    ListCell *cell;
-
     if (*name == '\0' || name[strspn(name, TOKEN_CHARACTERS)] != '\0')
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, HEADERS_HINT,
                "a header's name cannot be empty, or hold a space, colon or other separator");
     if (find_word(reserved_headers, lengthof(reserved_headers), name) != NULL)
         refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Leave it out of headers.",
                "header \"%s\" is set by dlq", name);
-    foreach (cell, earlier)
-        if (pg_strcasecmp(lfirst(cell), name) == 0)
-            refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Keep one: letter case makes no difference.",
-                   "header \"%s\" is given twice", name);
+    if (string_list_has(earlier, name, pg_strcasecmp))
+        refuse(ERRCODE_INVALID_PARAMETER_VALUE, "Keep one: letter case makes no difference.",
+               "header \"%s\" is given twice", name);
 }
 
 static void
@@ -200,7 +187,7 @@ http_check_step(const Step *step)
     if (step->headers != NULL)
         check_headers(step->headers);
     if (step->error_code_path != NULL)
-        template_check_path(step->error_code_path, "error_code_path");
+        json_path_check(step->error_code_path, "Write error_code_path => '$.error.code'.");
     if (step->probe_path != NULL)
-        template_check_path(step->probe_path, "probe_path");
+        json_path_check(step->probe_path, "Write probe_path => '$.data[*]'.");
 }

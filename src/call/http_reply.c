@@ -212,16 +212,6 @@ probe_failure(const HttpCall *call, const Reading *reading)
     return failure;
 }
 
-static Jsonb *
-no_records(void)
-{
-    JsonBuilder builder = {0};
-
-    json_open_array(&builder, NULL);
-    json_close_array(&builder);
-    return json_finish(&builder);
-}
-
 /* Once a status has come, it decides: a body that breaks off cannot take a 2xx back. */
 void
 http_outcome(HttpCall *call, Outcome *outcome)
@@ -232,7 +222,7 @@ http_outcome(HttpCall *call, Outcome *outcome)
 
     *outcome = (Outcome){0};
     if (probe && call->probe_404 && reply->status == 404)
-        outcome->result = no_records();
+        outcome->result = json_parse("[]");
     else if (reply->status == 0)
         outcome->failure = transport_failure(call, &reading);
     else if (!is_success(reply))

@@ -6,6 +6,7 @@
 #include "mb/pg_wchar.h"
 
 #include "base/json.h"
+#include "base/string_list.h"
 #include "base/uuid.h"
 #include "call/http_internal.h"
 #include "policy/form.h"
@@ -40,23 +41,12 @@ to_utf8(const char *string)
     return pg_server_to_any(string, (int) strlen(string), PG_UTF8);
 }
 
-static bool
-list_has(List *strings, const char *string, int (*compare)(const char *, const char *))
-{
-    ListCell *cell;
-
-    foreach (cell, strings)
-        if (compare(lfirst(cell), string) == 0)
-            return true;
-    return false;
-}
-
 static void
 watch_secret(const Draft *draft, const char *value)
 {
     HttpCall *call = draft->call;
 
-    if (*value == '\0' || list_has(call->secrets, value, strcmp))
+    if (*value == '\0' || string_list_has(call->secrets, value, strcmp))
         return;
 
     MemoryContext scratch = MemoryContextSwitchTo(call->memory);
@@ -78,7 +68,7 @@ use_secret(const char *name, void *arg)
 
         if (strcmp(secret->name, name) != 0)
             continue;
-        if (!list_has(secret->origins, origin, strcmp))
+        if (!string_list_has(secret->origins, origin, strcmp))
             refuse(ERRCODE_INSUFFICIENT_PRIVILEGE,
                    "If the new destination may have it, set it again with dlq_set_secret.",
                    "secret \"%s\" was not set for %s: set it again", name, origin);
@@ -112,7 +102,7 @@ add_header(Draft *draft, const char *name, const char *value)
 static void
 add_default_header(Draft *draft, const char *name, const char *value)
 {
-    if (!list_has(draft->own_headers, name, pg_strcasecmp))
+    if (!string_list_has(draft->own_headers, name, pg_strcasecmp))
         add_header(draft, name, value);
 }
 

@@ -7,6 +7,7 @@
 #include "utils/json.h"
 
 #include "base/json.h"
+#include "base/string_list.h"
 #include "call/http_internal.h"
 #include "policy/ascii.h"
 #include "policy/form.h"
@@ -43,12 +44,7 @@ replace_all(char *string, const char *secret)
 static List *
 add_spelling(List *spellings, char *spelling)
 {
-    ListCell *cell;
-
-    foreach (cell, spellings)
-        if (strcmp(lfirst(cell), spelling) == 0)
-            return spellings;
-    return lappend(spellings, spelling);
+    return string_list_has(spellings, spelling, strcmp) ? spellings : lappend(spellings, spelling);
 }
 
 static List *

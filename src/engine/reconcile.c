@@ -34,17 +34,6 @@ is_open_to_probes(Place place, const Case *kase)
 }
 
 static Jsonb *
-note(const char *key, const char *value)
-{
-    JsonBuilder builder = {0};
-
-    json_open_object(&builder, NULL);
-    json_put_text(&builder, key, value);
-    json_close_object(&builder);
-    return json_finish(&builder);
-}
-
-static Jsonb *
 copy_json(Jsonb *value)
 {
     return value != NULL ? DatumGetJsonbPCopy(JsonbPGetDatum(value)) : NULL;
@@ -65,7 +54,7 @@ ask_step(Inquiry *inquiry, Case *kase, const Step *step, Prober prober, void *ar
     Answer answer = progress_read_answer(step, intent.payload, &outcome);
 
     if (answer.failure != NULL)
-        answer.evidence = note("error", explain_failure(&intent, answer.failure));
+        answer.evidence = json_pair("error", explain_failure(&intent, answer.failure));
 
     MemoryContext scratch = MemoryContextSwitchTo(keep);
     Reply *reply = palloc(sizeof(Reply));
@@ -103,7 +92,7 @@ reconcile_ask(Inquiry *inquiry, Prober prober, void *arg, MemoryContext keep)
 Judgement
 reconcile_postponed(const char *why)
 {
-    return (Judgement){.verdict = VERDICT_INCOMPLETE, .evidence = note("why", why)};
+    return (Judgement){.verdict = VERDICT_INCOMPLETE, .evidence = json_pair("why", why)};
 }
 
 static Judgement
@@ -114,7 +103,7 @@ judge_without_probes(Place place, Case *kase, const Queue *queue)
     if (kase->state == CASE_REPLAYING)
         return reconcile_postponed("the job is being replayed");
     if (place == PLACE_COMPLETED && kase->erased)
-        return (Judgement){VERDICT_RESOLVED, true, note("why", "the job was erased")};
+        return (Judgement){VERDICT_RESOLVED, true, json_pair("why", "the job was erased")};
     if (place == PLACE_COMPLETED)
         return (Judgement){VERDICT_NO_EFFECT, true, verdict_judge(&kase->job, queue).evidence};
     return (Judgement){kase->verdict, true, kase->evidence};
@@ -143,7 +132,7 @@ static void
 audit_verdict(const Case *kase, const Queue *queue, Verdict verdict)
 {
     audit_write("reconcile", queue, &kase->job.job_id, 0, NULL,
-                note("verdict", verdict_names[verdict]));
+                json_pair("verdict", verdict_names[verdict]));
 }
 
 /* A job that was thought finished turns out divergent. */

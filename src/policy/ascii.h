@@ -79,4 +79,17 @@ ascii_is_any_word(const char *data, size_t length, const char *const *words)
     return false;
 }
 
+/* A copy without the white space at either end. */
+static inline char *
+ascii_trim(const char *string)
+{
+    const char *end = string + strlen(string);
+
+    while (ascii_is_space(*string))
+        string++;
+    while (end > string && ascii_is_space(end[-1]))
+        end--;
+    return pnstrdup(string, end - string);
+}
+
 #endif

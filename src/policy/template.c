@@ -13,6 +13,7 @@
 #define SYNTAX_HINT                                                                                \
     "Write {effect_key}, {key}, {job_id}, {$.path}, {results.step.field} or {secret.name}. For a " \
     "brace itself, write {{ or }}."
+#define PATH_HINT "Write a jsonpath such as $.data[0].id, with odd names in quotes: $.\"order-id\"."
 #define VALUE_HINT "Mend the payload with dlq_correct, or the template with dlq_define_step."
 
 /* What the author of a URL may write unescaped. */
@@ -132,9 +133,7 @@ text_value(const char *string)
 {
     JsonbValue *value = palloc(sizeof(JsonbValue));
 
-    value->type = jbvString;
-    value->val.string.val = unconstify(char *, string);
-    value->val.string.len = (int) strlen(string);
+    *value = json_string_value(string);
     return value;
 }
 
@@ -183,7 +182,7 @@ value_of(const Placeholder *placeholder, const TemplateValues *values, bool null
     if (values == NULL)
     {
         if (placeholder->source == FROM_PAYLOAD || placeholder->source == FROM_RESULTS)
-            template_check_path(placeholder->argument, psprintf("{%s}", placeholder->name));
+            json_path_check(placeholder->argument, PATH_HINT);
         return text_value("x");
     }
 
@@ -337,27 +336,4 @@ template_render_json(Jsonb *source, const TemplateValues *values)
         builder.last = pushJsonbValue(&builder.state, token, value);
     }
     return json_finish(&builder);
-}
-
-void
-template_check_path(const char *path, const char *role)
-{
-    MemoryContext context = CurrentMemoryContext;
-
-    PG_TRY();
-    {
-        json_path_all(json_empty_object(), path);
-    }
-    PG_CATCH();
-    {
-        if (geterrcode() == ERRCODE_QUERY_CANCELED)
-            PG_RE_THROW();
-        MemoryContextSwitchTo(context);
-        ErrorData *error = CopyErrorData();
-        FlushErrorState();
-        refuse(ERRCODE_INVALID_PARAMETER_VALUE,
-               "Write a jsonpath such as $.data[0].id, with odd names in quotes: $.\"order-id\".",
-               "%s is not a valid jsonpath: %s", role, error->message);
-    }
-    PG_END_TRY();
 }

@@ -31,7 +31,4 @@ extern char *template_render(const char *source, TemplatePlace place, const Temp
 /* Fills in the strings, not the keys. One that is a single placeholder keeps the value's type. */
 extern Jsonb *template_render_json(Jsonb *source, const TemplateValues *values);
 
-/* Refuses a bad jsonpath; role names it in the message. */
-extern void template_check_path(const char *path, const char *role);
-
 #endif

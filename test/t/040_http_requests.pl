@@ -177,7 +177,8 @@ subtest 'a definition that could never work is refused' => sub {
         [url             => "$url/{key",               qr/has a \{ with no \}/],
         [url             => "$url/{{key}}",            qr/single braces/],
         [url             => "$url/a#b",                qr/never sent/],
-        [probe_url       => "$url/{\$.a[}",            qr/not a valid jsonpath/],
+        [probe_url       => "$url/{\$.a[}",            qr/is not a jsonpath/],
+        [probe_path      => '$.data ? (@.a == $a)',    qr/has a variable/],
         [method          => 'CONNECT',                 qr/method/],
         [headers         => ['a'],                     qr/object/],
         [headers         => { 'a b' => 'c' },          qr/header's name/],
@@ -185,7 +186,7 @@ subtest 'a definition that could never work is refused' => sub {
         [headers         => { HOST => 'other' },       qr/is set by dlq/],
         [headers         => { a => 'b', A => 'c' },    qr/given twice/],
         [body            => { a => ['{secrets.k}'] },  qr/is not a placeholder/],
-        [error_code_path => 'error.code',              qr/not a valid jsonpath/],
+        [error_code_path => 'error.code',              qr/is not a jsonpath/],
       )
     {
         my ($option, $value, $error) = @{$case};

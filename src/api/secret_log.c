@@ -9,7 +9,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/backend_status.h"
 
-#include "api/secrets.h"
+#include "api/secret_log.h"
 #include "policy/mask.h"
 
 #define FUNCTION_NAME "dlq_set_secret"
@@ -35,7 +35,7 @@ names_function(const char *text)
 }
 
 void
-secrets_hide_statement(void)
+secret_log_hide_statement(void)
 {
     /* A worker's statement time may stand still, and it has no client's text to hide. */
     if (debug_query_string == NULL)
@@ -55,7 +55,7 @@ on_analyzed(ParseState *state, Query *query, JumbleState *jumble)
     {
         examined = GetCurrentStatementStartTimestamp();
         if (names_function(debug_query_string))
-            secrets_hide_statement();
+            secret_log_hide_statement();
     }
     if (next_post_parse_analyze != NULL)
         next_post_parse_analyze(state, query, jumble);
@@ -125,7 +125,7 @@ on_report(ErrorData *report)
     /* The detail of a logged EXECUTE is the prepared statement. */
     if (may_hold_secret(report) || (report->hide_stmt && names_function(report->detail)))
     {
-        secrets_hide_statement();
+        secret_log_hide_statement();
         withhold(report);
     }
 
@@ -139,7 +139,7 @@ on_report(ErrorData *report)
 }
 
 void
-secrets_install_hooks(void)
+secret_log_install(void)
 {
     next_emit_log = emit_log_hook;
     emit_log_hook = on_report;
