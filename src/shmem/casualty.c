@@ -10,12 +10,15 @@
 #include "postmaster/interrupt.h"
 #include "storage/fd.h"
 #include "storage/ipc.h"
+#include "utils/timestamp.h"
 
 #include "shmem/shared.h"
 
 /* Base backups leave this directory out. */
 #define FLIGHT_LOG PG_STAT_TMP_DIR "/dlq.running"
 #define FLIGHT_LOG_SIZE (MAX_WORKERS * sizeof(Casualty))
+
+#define RECENT_TIME USECS_PER_MINUTE
 
 static volatile Casualty *own;
 
@@ -67,9 +70,18 @@ casualty_recover(void)
             records[i].blame = BLAME_NONE;
         post(&records[i]);
     }
+    if (pg_atomic_read_u32(&shared->casualty_count) > 0)
+        shared->crashed_at = GetCurrentTimestamp();
     shared->flight_log_read = true;
     shared_unlock();
     munmap(records, FLIGHT_LOG_SIZE);
+}
+
+/* It needs no lock, as the time is set before any runner starts. */
+bool
+casualty_crash_is_recent(void)
+{
+    return shared->crashed_at != 0 && GetCurrentTimestamp() < shared->crashed_at + RECENT_TIME;
 }
 
 /* This runs before the transaction aborts, so no other runner can have taken the job yet. */

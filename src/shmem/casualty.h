@@ -29,6 +29,9 @@ typedef struct Casualty
 /* In the launcher: collect what the runners of the last crash left behind. */
 extern void casualty_recover(void);
 
+/* Has the server just come back from a crash in which a job was running? */
+extern bool casualty_crash_is_recent(void);
+
 /* In a runner. Entering and leaving cost a few stores. */
 extern void casualty_attach(int slot, Oid owner);
 extern void casualty_enter(const pg_uuid_t *job_id, int32 track, Blame blame);

@@ -81,6 +81,7 @@ typedef struct Shared
     TimestampTz visit_all_at; /* when to look at every database again */
     bool prune;               /* a worker failed to start, so its database may be gone */
     bool flight_log_read;
+    TimestampTz crashed_at; /* when it was read, if it named any job */
     Casualty casualties[MAX_CASUALTIES];
     int slot_count; /* the highest ever used, plus one */
     Slot slots[MAX_WORKERS];

@@ -149,6 +149,9 @@ take_turn(void *argument)
     const Step *step = config_step(track_step(turn->track));
     pgstat_report_activity(STATE_RUNNING,
                            psprintf("dlq: queue %s, step %s", step->queue->name, step->name));
+    /* Or else each crash could take back the commit that made its cause due, and go unblamed. */
+    if (casualty_crash_is_recent())
+        worker_commit_durably();
     if (step_is_transactional(step, track_action(turn->track)))
         batch_run(step, track_action(turn->track));
     else
