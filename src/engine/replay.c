@@ -1,3 +1,4 @@
+/* A replay's rounds, from its start to its end. */
 #include "postgres.h"
 
 #include "utils/memutils.h"

@@ -1,3 +1,4 @@
+/* What a replay should do with one case. */
 #include "postgres.h"
 
 #include "utils/builtins.h"

@@ -271,13 +271,6 @@ rows_int64(const Rows *rows, uint64 row, int column)
     return cell.isnull ? 0 : DatumGetInt64(cell.value);
 }
 
-double
-rows_double(const Rows *rows, uint64 row, int column)
-{
-    NullableDatum cell = rows_cell(rows, row, column);
-    return cell.isnull ? 0 : DatumGetFloat8(cell.value);
-}
-
 char *
 rows_string(const Rows *rows, uint64 row, int column)
 {

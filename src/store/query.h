@@ -30,7 +30,6 @@ extern NullableDatum rows_cell(const Rows *rows, uint64 row, int column);
 extern bool rows_bool(const Rows *rows, uint64 row, int column);
 extern int32 rows_int32(const Rows *rows, uint64 row, int column);
 extern int64 rows_int64(const Rows *rows, uint64 row, int column); /* or a timestamptz */
-extern double rows_double(const Rows *rows, uint64 row, int column);
 extern char *rows_string(const Rows *rows, uint64 row, int column);
 extern Jsonb *rows_json(const Rows *rows, uint64 row, int column);
 extern pg_uuid_t rows_uuid(const Rows *rows, uint64 row, int column);

@@ -1,3 +1,4 @@
+/* Replays and their items. */
 #include "postgres.h"
 
 #include "access/stratnum.h"

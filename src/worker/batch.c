@@ -5,8 +5,9 @@
  * a long run of successes; when a larger group fails, its other jobs run again at no cost in
  * attempts. In a group, a call may be chained to the last with no write in between: the job's next
  * SQL step, or the next job of its ordering key. If that fails, all of it runs again, unchained.
- * A job that is slow or waits for a lock beside others is cancelled
- * and run alone, so that it cannot keep their locks from the application.
+ *
+ * A job that is slow or waits for a lock beside others is cancelled and run alone, so that it
+ * cannot keep their locks from the application.
  */
 #include "postgres.h"
 
@@ -56,6 +57,7 @@ typedef struct Batch
     bool in_handler;
 } Batch;
 
+/* The running call has its own timeout, and not just the time that a shared one gets. */
 static volatile bool has_full_time;
 
 /* The batch in progress, for when its commit fails. */
@@ -249,7 +251,7 @@ neighbours_may_cause(const ErrorData *error)
 
 /* Run jobs up to end, or until the batch is over. */
 static void
-run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): the inner call runs singly */
+run_until(Batch *batch, int end) /* NOLINT(misc-no-recursion): each inner range is shorter */
 {
     while (batch->next < end && !batch->over)
     {

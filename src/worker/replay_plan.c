@@ -1,3 +1,4 @@
+/* Working out a replay's plan. */
 #include "postgres.h"
 
 #include "common/hashfn.h"
