@@ -25,8 +25,9 @@ typedef struct Intent
     int32 attempt;
     TimestampTz enqueued_at;
     int64 version;
-    int64 replay_id; /* 0 outside a replay */
-    int64 fence;     /* 0 without a lease */
+    int64 replay_id;     /* 0 outside a replay */
+    int64 fence;         /* 0 without a lease */
+    bool fires_deferred; /* as a worker always does; for a caller that has none of its own */
 } Intent;
 
 /* Texts are raw here. They are masked and cut on their way into a table or the log. */

@@ -5,7 +5,6 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
-#include "commands/trigger.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -21,6 +20,7 @@
 #include "base/compat.h"
 #include "base/uuid.h"
 #include "call/callee.h"
+#include "call/deferred.h"
 #include "call/guard.h"
 #include "call/handler.h"
 #include "call/handler_log.h"
@@ -90,34 +90,6 @@ handler_job_tuple(const Intent *intent)
     return tuple;
 }
 
-void
-handler_check_deferred(void)
-{
-    if (IsBackgroundWorker)
-    {
-        /* A worker fires them after every call, so all that are pending are this job's. */
-        AfterTriggerFireDeferred();
-        return;
-    }
-
-    /* The application's transaction must keep its constraint modes, so this is rolled back. */
-    MemoryContext context = CurrentMemoryContext;
-    ResourceOwner owner = CurrentResourceOwner;
-
-    BeginInternalSubTransaction(NULL);
-    PG_TRY();
-    {
-        AfterTriggerSetState(makeNode(ConstraintsSetStmt));
-    }
-    PG_FINALLY();
-    {
-        RollbackAndReleaseCurrentSubTransaction();
-        MemoryContextSwitchTo(context);
-        CurrentResourceOwner = owner;
-    }
-    PG_END_TRY();
-}
-
 static Jsonb *
 call_guarded(const Intent *intent)
 {
@@ -141,7 +113,10 @@ call_guarded(const Intent *intent)
     if (!callee->is_volatile)
         PopActiveSnapshot();
     CommandCounterIncrement();
-    handler_check_deferred();
+    if (IsBackgroundWorker || intent->fires_deferred)
+        deferred_fire();
+    else
+        deferred_try();
     return result;
 }
 

@@ -14,9 +14,6 @@
  */
 extern Jsonb *handler_call(const Intent *intent);
 
-/* Raise the error of any deferred constraint that is violated now. */
-extern void handler_check_deferred(void);
-
 /* Do work in a subtransaction. If it throws, that is rolled back, and the error returned. */
 extern ErrorData *handler_protect(void (*work)(void *), void *argument);
 

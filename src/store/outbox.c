@@ -34,6 +34,8 @@ static const Field completed_fields[] = {
 Table outbox_table = {"outbox", outbox_fields, sizeof(Job), "outbox_due"};
 Table completed_table = {"completed", completed_fields, sizeof(Job)};
 
+void (*outbox_listener)(const Job *job);
+
 static Executor
 executor_of(const Step *step, int32 track)
 {
@@ -78,6 +80,14 @@ outbox_give_back(const Job *job)
         cursor_add(&note_for(job)->on_commit, &mark);
 }
 
+static inline void
+announce(const Job *job)
+{
+    outbox_give_back(job);
+    if (unlikely(outbox_listener != NULL) && job->due_at != 0)
+        outbox_listener(job);
+}
+
 /* Where this process last put a leased job. Whoever leases one mostly settles it too. */
 static ItemPointer
 last_place(const pg_uuid_t *job_id)
@@ -114,7 +124,7 @@ void
 outbox_insert(Job *job)
 {
     job_pack(job);
-    outbox_give_back(job);
+    announce(job);
     table_insert(&outbox_table, job);
     job->removed = false;
 }
@@ -123,7 +133,9 @@ void
 outbox_insert_many(Job *jobs, int count)
 {
     /* They share a track and a priority, and the first is due first. */
-    outbox_give_back(&jobs[0]);
+    announce(&jobs[0]);
+    for (int i = 1; outbox_listener != NULL && i < count; i++)
+        outbox_listener(&jobs[i]);
     table_insert_many(&outbox_table, jobs, count);
 }
 
@@ -136,7 +148,7 @@ outbox_save(Job *job)
         return;
     }
     job_pack(job);
-    outbox_give_back(job);
+    announce(job);
     table_update(&outbox_table, job);
 }
 
@@ -190,7 +202,7 @@ outbox_try_save(Job *job)
         return passed_over();
     if (track_holder(job->track) != HOLDER_NONE)
         *last_place(&job->job_id) = job->row.tid;
-    outbox_give_back(job);
+    announce(job);
     return true;
 }
 

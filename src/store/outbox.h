@@ -8,6 +8,9 @@
 extern Table outbox_table;
 extern Table completed_table;
 
+/* While set, it is told of each job that is written with a due time. */
+extern void (*outbox_listener)(const Job *job);
+
 extern Found outbox_get(const pg_uuid_t *job_id, Access access, Job *job);
 extern void outbox_insert(Job *job);
 extern void outbox_insert_many(Job *jobs, int count);
