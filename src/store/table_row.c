@@ -83,8 +83,9 @@ prefix_of(TableCache *cache, int count)
         MemoryContext caller = MemoryContextSwitchTo(cache->context);
         TupleDesc prefix = CreateTemplateTupleDesc(count);
 
-        for (AttrNumber column = 1; column <= count; column++)
-            TupleDescCopyEntry(prefix, column, cache->slot->tts_tupleDescriptor, column);
+        for (int column = 1; column <= count; column++)
+            TupleDescCopyEntry(prefix, (AttrNumber) column, cache->slot->tts_tupleDescriptor,
+                               (AttrNumber) column);
         cache->prefixes[count] = prefix;
         MemoryContextSwitchTo(caller);
     }
