@@ -43,6 +43,7 @@ mark_all(Masker *masker, const char *text, int length)
 {
     Marks *marks = scan(masker, text, length);
 
+    repeats_mark(&masker->secrets, marks);
     repeats_mark(&masker->repeats, marks);
     for (int i = 0; i < length; i++)
         if (text[i] == MASKED[0] && marks_has(marks, i, MASKED))
@@ -267,6 +268,11 @@ masker_create(const Queue *queue)
         const Secret *secret = lfirst(cell);
         learn_text(masker, secret->value, (int) strlen(secret->value), true);
     }
+    masker->secrets = masker->repeats;
+    masker->repeats = (Repeats){0};
+
+    /* Or a reason such as "ab..." would tell its writer a secret, one letter after another. */
+    masker->secrets.never_cut = true;
     return masker;
 }
 

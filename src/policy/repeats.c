@@ -165,7 +165,7 @@ repeat_end(const Repeats *repeats, const Marks *marks, int start)
             break;
 
         bool whole = repeats->values[low][length] == '\0';
-        bool cut_short = marks_has(marks, end, "...");
+        bool cut_short = !repeats->never_cut && marks_has(marks, end, "...");
 
         if (length >= TELLING_BYTES ||
             ((whole || cut_short) &&

@@ -11,6 +11,7 @@ typedef struct Repeats
     int count;
     int capacity;
     bool sorted;
+    bool never_cut; /* a value's start before "..." is no repeat */
     bool first_bytes[256];
 } Repeats;
 

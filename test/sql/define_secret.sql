@@ -54,3 +54,9 @@ SELECT dlq_define_step('pay', 'hook', reset => '{sign_with}');
 SELECT dlq_drop_secret('pay', 'early');
 SELECT dlq_drop_secret('pay', 'early');
 SELECT action, detail FROM dlq.audit_log WHERE action ~ 'secret' ORDER BY at;
+
+-- Masking does not confirm a guess at how a secret starts.
+SELECT FROM dlq_define_queue('guessed');
+SELECT FROM dlq_set_secret('guessed', 'login', 'marzipan77');
+SELECT FROM dlq_pause('guessed', 'm... marzipa... marzipan77');
+SELECT pause_reason FROM dlq.queues WHERE queue = 'guessed';
