@@ -14,6 +14,9 @@ $node->sql(<<~'SQL');
         INSERT INTO call (n, step, results) VALUES ((job.payload -> 'n')::int, job.step, job.results);
         IF job.payload ->> 'fail' = job.step THEN RAISE foreign_key_violation; END IF;
         IF job.payload ->> 'slow' = job.step THEN PERFORM pg_sleep(0.15); END IF;
+        IF job.payload ->> 'cancel' = job.step THEN
+            PERFORM dlq_cancel(job_id) FROM dlq.outbox WHERE (payload -> 'n')::int = (job.payload -> 'n')::int + 1;
+        END IF;
         RETURN job.payload -> 'n';
     END $$;
     SELECT dlq_define_queue('q');
@@ -55,6 +58,13 @@ is(
 );
 is($node->sql('SELECT step, attempt, count(*) FROM dlq.attempts GROUP BY 1, 2'),
     'c|1|6', 'only the failing step is charged, and once');
+
+my $CANCEL  = q{'cancel', CASE n % 1000 WHEN 700 THEN 'b' END};
+my $TOASTED = q{'pad', (SELECT string_agg(md5(i::text), '') FROM generate_series(n, n + 200) i WHERE n % 7 = 0)};
+run_all($CANCEL);
+is($node->sql($PATHS), 'abc 2997', 'a handler cancels a job of its own batch');
+run_all("$CANCEL, $TOASTED", q{'one'});
+is($node->sql($PATHS), 'abc 2997', 'and the next of its ordering key, among toasted jobs');
 
 run_all(q{'fail', CASE n WHEN 1500 THEN 'b' END}, '(n % 3)::text');
 is($node->sql($PATHS), 'a 1, abc 2499', 'a failure in the middle of a key stops that key there');
