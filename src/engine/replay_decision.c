@@ -146,7 +146,7 @@ replay_decide(Case *kase, const Queue *queue, const Order *order)
     if (was_cancelled(kase) && !order->by_name)
         return investigate("it was cancelled: compensate it, or replay it alone by its job_id");
     if (needs_new_message(kase, queue))
-        return investigate("the destination refused the message: use dlq_correct or "
+        return investigate("the message could not be delivered: use dlq_correct or "
                            "dlq_mark_fixed");
     return (Ruling){REMEDY_REPLAY, "the missing steps can run"};
 }
