@@ -30,7 +30,7 @@ static const Field bell_fields[] = {
     FIELD(Bell, bell_id, FIELD_UUID), FIELD(Bell, lane, FIELD_UUID), {0}};
 
 static Table lane_table = {"lane", entry_fields, sizeof(LaneEntry)};
-Table lane_version_table = {"lane_version", version_fields, sizeof(LaneVersion)};
+Table lane_version_table = {"lane_version", version_fields, sizeof(LaneVersion), .churns = true};
 Table bell_table = {"bell", bell_fields, sizeof(Bell)};
 
 /* No entry below seq is left. Under an old snapshot, each look would read all the dead ones. */

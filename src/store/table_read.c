@@ -154,6 +154,11 @@ find(Table *table, const Datum *key, Access access, void *row)
     for (;;)
     {
         RowScan *scan = scan_primary_key(table, key, true, access);
+
+        /* A key's entries are in physical order, and its newest version is mostly the last. */
+        if (table->churns)
+            scan_backward(scan);
+
         bool found = scan_next(scan, row);
         SnapshotData dirty = scan->dirty;
 

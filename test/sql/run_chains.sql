@@ -16,6 +16,13 @@ SELECT dlq_run('count');
 SELECT due_entries_read() < 20000;
 ROLLBACK;
 
+-- Nor is every earlier version of a key read again.
+BEGIN;
+SELECT count(dlq_enqueue('work', '1', ordering_key => 'k', version => n)) FROM generate_series(1, 4000) n;
+SELECT dlq_run('work');
+SELECT pg_stat_get_xact_tuples_returned('dlq.lane_version_pkey'::regclass) / 4000 < 5;
+ROLLBACK;
+
 -- They run by priority, and only in the queues that were asked for.
 SELECT FROM submit($$SELECT dlq_enqueue('work', '"low"'), dlq_enqueue('work', '"high"', priority => 1),
                             dlq_enqueue('count', '1')$$);
