@@ -48,7 +48,7 @@ typedef struct Table
     const char *index; /* the one that table_scan uses; NULL for the primary key */
     struct TableCache *cache;
     bool partial; /* it leaves columns out, and is only for reading and deleting */
-    bool churns; /* one transaction may update a row thousands of times */
+    bool churns;  /* one transaction may update a row thousands of times */
 } Table;
 
 typedef enum Access

@@ -59,8 +59,9 @@ is(
 is($node->sql('SELECT step, attempt, count(*) FROM dlq.attempts GROUP BY 1, 2'),
     'c|1|6', 'only the failing step is charged, and once');
 
-my $CANCEL  = q{'cancel', CASE n % 1000 WHEN 700 THEN 'b' END};
-my $TOASTED = q{'pad', (SELECT string_agg(md5(i::text), '') FROM generate_series(n, n + 200) i WHERE n % 7 = 0)};
+my $CANCEL = q{'cancel', CASE n % 1000 WHEN 700 THEN 'b' END};
+my $TOASTED =
+  q{'pad', (SELECT string_agg(md5(i::text), '') FROM generate_series(n, n + 200) i WHERE n % 7 = 0)};
 run_all($CANCEL);
 is($node->sql($PATHS), 'abc 2997', 'a handler cancels a job of its own batch');
 run_all("$CANCEL, $TOASTED", q{'one'});
