@@ -203,7 +203,7 @@ escalate_causes(NullableDatum queues, TimestampTz now)
 TimestampTz
 alert_chore(TimestampTz now)
 {
-    NullableDatum queues = queue_ids_not_copied();
+    NullableDatum queues = queue_ids_at_home();
     TimestampTz announce_at = announce_causes(queues, now);
     if (announce_at <= now)
         return now;

@@ -85,7 +85,7 @@ schedule_run_due(int32 queue_id)
 TimestampTz
 schedule_chore(TimestampTz now)
 {
-    NullableDatum queues = queue_ids_not_copied();
+    NullableDatum queues = queue_ids_at_home();
     Rows due = query("SELECT name FROM dlq.schedule WHERE next_run_at <= $2 AND queue_id = ANY ($1)"
                      " ORDER BY next_run_at LIMIT $3 FOR UPDATE SKIP LOCKED",
                      "xTi", INT4ARRAYOID, queues, now, RUNS_PER_SLICE);

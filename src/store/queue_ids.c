@@ -24,13 +24,13 @@ queue_ids_where(bool (*wanted)(const Queue *queue))
 }
 
 static bool
-is_not_copied(const Queue *queue)
+is_at_home(const Queue *queue)
 {
     return !queue_is_away(queue);
 }
 
 NullableDatum
-queue_ids_not_copied(void)
+queue_ids_at_home(void)
 {
-    return queue_ids_where(is_not_copied);
+    return queue_ids_where(is_at_home);
 }

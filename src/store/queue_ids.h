@@ -9,6 +9,6 @@
 extern NullableDatum queue_ids_where(bool (*wanted)(const Queue *queue));
 
 /* Those that chores look after. A copy's rows may still be arriving, so it waits for dlq_resume. */
-extern NullableDatum queue_ids_not_copied(void);
+extern NullableDatum queue_ids_at_home(void);
 
 #endif
