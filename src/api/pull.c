@@ -4,6 +4,7 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -135,6 +136,7 @@ complete_all(List *tokens)
     {
         Lease lease = parse_lease(lfirst(cell));
 
+        CHECK_FOR_INTERRUPTS();
         if (complete(&lease, NULL, now))
             completed++;
         else

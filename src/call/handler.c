@@ -24,6 +24,7 @@
 #include "call/guard.h"
 #include "call/handler.h"
 #include "call/handler_log.h"
+#include "call/protect.h"
 #include "call/watchdog.h"
 #include "policy/classify.h"
 
@@ -208,29 +209,9 @@ is_callers_cancel(const ErrorData *error)
 ErrorData *
 handler_protect(void (*work)(void *), void *argument)
 {
-    MemoryContext context = CurrentMemoryContext;
-    ResourceOwner owner = CurrentResourceOwner;
-    ErrorData *volatile error = NULL;
+    /* No further cancel may arrive while the first is being dealt with. */
+    ErrorData *error = protect(work, argument, watchdog_stop);
 
-    BeginInternalSubTransaction(NULL);
-    MemoryContextSwitchTo(context);
-    PG_TRY();
-    {
-        work(argument);
-        ReleaseCurrentSubTransaction();
-    }
-    PG_CATCH();
-    {
-        /* No further cancel may arrive while the first is being dealt with. */
-        watchdog_stop();
-        MemoryContextSwitchTo(context);
-        error = CopyErrorData();
-        FlushErrorState();
-        RollbackAndReleaseCurrentSubTransaction();
-    }
-    PG_END_TRY();
-    MemoryContextSwitchTo(context);
-    CurrentResourceOwner = owner;
     if (error != NULL && is_callers_cancel(error))
         ReThrowError(error);
     return error;

@@ -1,13 +1,12 @@
 /* The life of an HTTP call. */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 
 #include "call/http_internal.h"
+#include "call/protect.h"
 
 typedef struct Preparation
 {
@@ -20,27 +19,7 @@ static Size bytes_held;
 ErrorData *
 http_try(void (*work)(void *), void *arg)
 {
-    MemoryContext context = CurrentMemoryContext;
-    ResourceOwner owner = CurrentResourceOwner;
-    ErrorData *volatile error = NULL;
-
-    BeginInternalSubTransaction(NULL);
-    MemoryContextSwitchTo(context);
-    PG_TRY();
-    {
-        work(arg);
-        ReleaseCurrentSubTransaction();
-    }
-    PG_CATCH();
-    {
-        MemoryContextSwitchTo(context);
-        error = CopyErrorData();
-        FlushErrorState();
-        RollbackAndReleaseCurrentSubTransaction();
-    }
-    PG_END_TRY();
-    MemoryContextSwitchTo(context);
-    CurrentResourceOwner = owner;
+    ErrorData *error = protect(work, arg, NULL);
 
     if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
         ReThrowError(error);

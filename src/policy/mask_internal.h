@@ -12,8 +12,8 @@
 struct Masker
 {
     const Queue *queue;
-    Repeats secrets; /* the queue's */
-    Repeats repeats; /* from documents */
+    Repeats secrets;  /* the queue's */
+    Repeats repeats;  /* from documents */
     List *containers; /* of JsonbValue: the objects and arrays that redact paths select */
     List *flag_paths; /* of char *: the redact paths that select a boolean */
     Marks marks;
