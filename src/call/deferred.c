@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "utils/resowner.h"
 
+#include "base/compat.h"
 #include "call/deferred.h"
 
 bool
