@@ -10,6 +10,7 @@
 #include "base/errors.h"
 #include "base/json.h"
 
+#define MAX_NUMBER_DIGITS 400 /* on either side of the point: enough for any double */
 #define CACHED_PATHS 256
 #define MAX_CACHED_PATH_BYTES 1024
 
@@ -203,6 +204,40 @@ Jsonb *
 json_parse(const char *source)
 {
     return DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(source)));
+}
+
+bool
+json_number_swells(Numeric value)
+{
+    static Datum limit;
+    Datum number = NumericGetDatum(value);
+
+    if (limit == 0)
+    {
+        MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+        limit =
+            DirectFunctionCall3(numeric_in, CStringGetDatum("1e" CppAsString2(MAX_NUMBER_DIGITS)),
+                                ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+        MemoryContextSwitchTo(caller);
+    }
+    return DatumGetInt32(DirectFunctionCall1(numeric_scale, number)) > MAX_NUMBER_DIGITS ||
+           DatumGetBool(
+               DirectFunctionCall2(numeric_ge, DirectFunctionCall1(numeric_abs, number), limit));
+}
+
+int
+json_count_swelling(Jsonb *value)
+{
+    JsonbIterator *iterator = JsonbIteratorInit(&value->root);
+    JsonbIteratorToken token;
+    JsonbValue item;
+    int count = 0;
+
+    while ((token = JsonbIteratorNext(&iterator, &item, false)) != WJB_DONE)
+        count += (token == WJB_VALUE || token == WJB_ELEM) && item.type == jbvNumeric &&
+                 json_number_swells(item.val.numeric);
+    return count;
 }
 
 char *

@@ -43,6 +43,10 @@ extern Jsonb *json_empty_object(void);
 extern Jsonb *json_parse(const char *source);
 extern char *json_print(Jsonb *value);
 
+/* The 8 bytes 1e100000 would print as 100 kB. */
+extern bool json_number_swells(Numeric value);
+extern int json_count_swelling(Jsonb *value);
+
 /* Everything that a jsonpath selects, as an array. A path that does not fit selects nothing. */
 extern Jsonb *json_path_all(Jsonb *value, const char *path);
 extern Jsonb *json_path_first(Jsonb *value, const char *path);

@@ -18,6 +18,8 @@
 /* No version of libcurl asks before it sends a body of this size. */
 #define SMALL_REQUEST_BYTES 1024
 
+#define MAX_SWELLING_NUMBERS 100
+
 #define TRACEPARENT_SHAPE "xx-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx-xxxxxxxxxxxxxxxx-xx"
 
 typedef struct Draft
@@ -208,6 +210,15 @@ method_of(const Intent *intent)
     return intent->action == ACTION_PROBE ? "GET" : "POST";
 }
 
+/* The dispatcher serves every queue, and must not print gigabytes for one job. */
+static void
+check_numbers(Jsonb *value)
+{
+    if (json_count_swelling(value) > MAX_SWELLING_NUMBERS)
+        refuse(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "Send such numbers as strings.",
+               "the job holds more than %d numbers with hundreds of digits", MAX_SWELLING_NUMBERS);
+}
+
 void
 http_build_request(HttpCall *call, const Intent *intent)
 {
@@ -220,6 +231,8 @@ http_build_request(HttpCall *call, const Intent *intent)
     request->origin = keep(&draft, http_origin(target->url));
     request->method = method_of(intent);
     request->timeout = step->timeout;
+    check_numbers(intent->payload);
+    check_numbers(intent->results);
 
     char *rest = template_render(http_url_rest(target->url), PLACE_URL, &draft.values);
     request->url = keep(&draft, psprintf("%s%s", request->origin, rest));

@@ -17,9 +17,6 @@
 /* A result is later nested in other values, by code that recurses and must not fail. */
 #define MAX_RESULT_DEPTH 100
 
-/* The 8 bytes 1e100000 would print as 100 kB. This much holds any double. */
-#define MAX_NUMBER_LENGTH 400
-
 static char *
 replace_all(char *string, const char *secret)
 {
@@ -104,7 +101,7 @@ http_scrub_text(List *secrets, char *string)
 static void
 scrub_scalar(List *spellings, JsonbValue *item)
 {
-    if (item->type == jbvNumeric && strlen(form_text(item)) > MAX_NUMBER_LENGTH)
+    if (item->type == jbvNumeric && json_number_swells(item->val.numeric))
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("a number in the reply is too long"));
     if (spellings == NIL || item->type != jbvString)

@@ -14,9 +14,8 @@
 /* Of a long text, so much is shown. As much again is read, to see what straddles the cut. */
 #define SHOWN_BYTES (2 * MAX_ERROR_BYTES)
 
-/* Past these, all of a value is hidden, so that no input costs more than linear time. */
+/* Past this, all of a value is hidden, so that no input costs more than linear time. */
 #define MAX_ROUNDS 6
-#define MAX_NUMBER_DIGITS 400 /* on either side of the point: enough for any double */
 
 /* Marks what is sensitive by its shape. The marks last until the next call. */
 static Marks *
@@ -118,31 +117,10 @@ masker_bytes(Masker *masker, const char *text, int length)
     return mask_bytes(masker, text, length, PG_INT32_MAX, PG_INT32_MAX);
 }
 
-/* The 8 bytes 1e100000 would print as 100 kB. */
-static bool
-is_too_long(Numeric value)
-{
-    static Datum limit;
-    Datum number = NumericGetDatum(value);
-
-    if (limit == 0)
-    {
-        MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-        limit =
-            DirectFunctionCall3(numeric_in, CStringGetDatum("1e" CppAsString2(MAX_NUMBER_DIGITS)),
-                                ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
-        MemoryContextSwitchTo(caller);
-    }
-    return DatumGetInt32(DirectFunctionCall1(numeric_scale, number)) > MAX_NUMBER_DIGITS ||
-           DatumGetBool(
-               DirectFunctionCall2(numeric_ge, DirectFunctionCall1(numeric_abs, number), limit));
-}
-
 bool
 masker_hides_number(Masker *masker, Numeric value)
 {
-    if (is_too_long(value))
+    if (json_number_swells(value))
         return true;
 
     char *number = DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value)));
@@ -181,7 +159,7 @@ learn_scalar(Masker *masker, const JsonbValue *value, bool hidden)
 {
     if (value->type == jbvString)
         learn_text(masker, value->val.string.val, value->val.string.len, hidden);
-    else if (value->type == jbvNumeric && hidden && !is_too_long(value->val.numeric))
+    else if (value->type == jbvNumeric && hidden && !json_number_swells(value->val.numeric))
     {
         char *number = numeric_normalize(value->val.numeric);
 

@@ -167,11 +167,22 @@ passed_over(void)
     return false;
 }
 
+/* Such a job's row is all that keeps its key alive. */
+static bool
+outlives_key(const Job *job)
+{
+    const Queue *queue = job->key != NULL ? config_queue_by_id(job->queue_id) : NULL;
+
+    return queue != NULL &&
+           GetCurrentTimestamp() + queue->timeout - job->enqueued_at >= queue->keep_keys;
+}
+
 static bool
 try_delete(Job *job)
 {
     /* Deleting would drop toasted values that putting the job back would have to copy. */
-    job->removed = !job->row.toasted && table_try_delete(&outbox_table, &job->row);
+    job->removed =
+        !job->row.toasted && !outlives_key(job) && table_try_delete(&outbox_table, &job->row);
     return job->removed;
 }
 

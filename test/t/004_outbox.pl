@@ -124,4 +124,14 @@ $node->restart;
 my $read =
   $node->sql(q{SELECT idx_tup_read FROM pg_stat_all_indexes WHERE indexrelname = 'outbox_due'});
 cmp_ok($read, '<', 10 * 5 * $round, 'claims read a few index entries for each job');
+$node->sql(<<~'SQL');
+    CREATE FUNCTION enqueue_again(job dlq.job) RETURNS boolean LANGUAGE sql
+    RETURN dlq_enqueue(job.queue, job.payload, key => job.key, run_at => now() + '1h') = job.job_id;
+    SELECT dlq_define_queue('brief', handler => 'enqueue_again', keep_keys => '0');
+    SELECT dlq_enqueue('brief', '1', key => 'k');
+    SQL
+$node->poll_until(q{SELECT count(*) = 1 FROM dlq.effects WHERE queue = 'brief'});
+is($node->sql(q{SELECT result FROM dlq.effects WHERE queue = 'brief'}),
+    'true', 'a key lives while its job runs, however old the job is');
+
 done_testing();

@@ -38,8 +38,12 @@ for my $round (1 .. 4)
 }
 note "private kB after each $ROUND jobs: @kilobytes";
 is($pids[-1], $pids[0], 'one runner did it all');
-cmp_ok($kilobytes[-1], '<', 32 * 1024,            'its private memory is under 32 MB');
-cmp_ok($kilobytes[-1], '<', $kilobytes[1] + 2048, 'and level');
+SKIP:
+{
+    skip 'the sanitizers hold freed memory back', 2 if $ENV{DLQ_SANITIZED};
+    cmp_ok($kilobytes[-1], '<', 32 * 1024,            'its private memory is under 32 MB');
+    cmp_ok($kilobytes[-1], '<', $kilobytes[1] + 2048, 'and level');
+}
 is($descriptors[-1], $descriptors[1], 'like its table of descriptors');
 is($node->sql('SELECT count(*) FROM dlq.dead_letters'),
     $ROUND / 5, 'the failures are in quarantine');

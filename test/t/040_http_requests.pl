@@ -130,6 +130,14 @@ subtest 'forms, other methods and earlier results' => sub {
     is($rig->run($queue, [], [1])->{class}, 'format', 'an array is no form');
 };
 
+subtest 'numbers that would print as gigabytes' => sub {
+    my $queue = $rig->queue;
+    my $job   = $node->sql(<<~"SQL");
+        SELECT dlq_enqueue('$queue', jsonb_agg(1e131000)) FROM generate_series(1, 10000)
+        SQL
+    is("@{ $rig->settled($job) }{qw(effect class)}", 'absent format', 'are not sent');
+};
+
 subtest 'a large body' => sub {
     my $queue = $rig->queue;
     $pay->rules({ apply => 0, json => {} });

@@ -69,7 +69,11 @@ subtest '1,000 HTTPS calls with large replies' => sub {
     my $peak = peak_private_mb($dispatcher);
     note slurp("/proc/$dispatcher/status") =~ /^(VmHWM.*)/m;
     $pay->release;
-    cmp_ok($peak, '<', 128, sprintf 'the dispatcher peaks at %d MB', $peak);
+  SKIP:
+    {
+        skip 'the sanitizers hold freed memory back', 1 if $ENV{DLQ_SANITIZED};
+        cmp_ok($peak, '<', 128, sprintf 'the dispatcher peaks at %d MB', $peak);
+    }
     is(sum(map { $rig->count($_, 'done') } @queues), 1000, 'all are done');
     is($node->sql(<<~'SQL'),                         300,  'replies under the cut are whole');
         SELECT count(*) FROM dlq.effects
