@@ -18,11 +18,14 @@ my $RULE     = qr/^-[-+]+$|^-\[ RECORD.*$/m;
 my $MESSAGE  = qr/\A(?:ERROR|WARNING|NOTICE):/;
 my $ELLIPSIS = qr/\xE2\x80\xA6/;
 
-# Nothing is left that dlq's own workers would do at once.
+# Nothing is left that dlq's own workers would do at once. dlq.jobs shows a due probe as retrying.
 my $IDLE = <<'SQL';
 SELECT NOT EXISTS (
         SELECT FROM dlq.jobs j JOIN dlq.steps s USING (queue, step) JOIN dlq.queues q USING (queue)
         WHERE j.state IN ('ready', 'running') AND s.kind <> 'pull' AND NOT q.paused)
+    AND NOT EXISTS (
+        SELECT FROM dlq.outbox o JOIN dlq.queue q USING (queue_id)
+        WHERE o.track & 3 = 1 AND (o.due_at <= now() OR o.track >> 2 & 3 IN (1, 2)) AND NOT q.paused)
     AND NOT EXISTS (
         SELECT FROM dlq.replays r WHERE r.state = 'running' AND NOT EXISTS (
             SELECT FROM dlq.jobs j JOIN dlq.steps s USING (queue, step)
