@@ -13,6 +13,8 @@
 #include "store/keys.h"
 #include "store/outbox.h"
 
+#define RARE_DUPLICATES 32
+
 static const Field key_fields[] = {
     FIELD(Key, hash, FIELD_UUID),
     FIELD(Key, at, FIELD_INT64),
@@ -104,15 +106,21 @@ holder_stands(Key *holder)
 bool
 keys_claim(Key *key, Key *holder)
 {
-    for (;;)
+    static int new_in_a_row;
+
+    /* Inserting finds a duplicate too, but leaves a dead row, so it goes first if those are rare.
+     */
+    for (bool look = new_in_a_row < RARE_DUPLICATES || XactReadOnly;; look = true)
     {
-        if (keys_get(&key->hash, ACCESS_DIRTY, holder) == FOUND_ROW)
+        if (look && keys_get(&key->hash, ACCESS_DIRTY, holder) == FOUND_ROW)
         {
+            new_in_a_row = 0;
             if (holder_stands(holder))
                 return false;
         }
         else if (table_insert_new(&key_table, key))
         {
+            new_in_a_row = Min(new_in_a_row + 1, RARE_DUPLICATES);
             wakeup_chore(CHORE_OLD_KEYS, keys_lapse_time(key));
             return true;
         }

@@ -109,3 +109,14 @@ SELECT refusal(statement) FROM unnest(ARRAY[
     $$dlq_once('pay', 'k', keep => '-1 day')$$,
     $$dlq_once_set_result('pay', 'a', NULL)$$,
     $$dlq_once_result('pay', NULL)$$]) statement;
+
+-- After a long run of new keys, a duplicate is still one, in a read-only transaction too.
+SELECT bool_and(dlq_once('run', 'a' || n)) FROM generate_series(1, 100) n;
+SELECT dlq_once('run', 'a1');
+SELECT bool_and(dlq_once('run', 'b' || n)) FROM generate_series(1, 100) n;
+BEGIN READ ONLY;
+SELECT dlq_once('run', 'b1');
+ROLLBACK;
+SELECT count(*), count(DISTINCT id)
+FROM dlq_enqueue_batch('work', (SELECT jsonb_agg('{}'::jsonb) FROM generate_series(1, 150)),
+    ARRAY(SELECT 'run:' || n % 100 FROM generate_series(1, 150) n)) id;
