@@ -58,13 +58,23 @@ quarantine_record(Job *job, const Step *step, const Failure *failure)
     return attempt;
 }
 
+static bool
+awaits_recurrence(const Cause *cause, const Case *kase)
+{
+    return cause->fixed_at != 0 && cause->fixed_at <= kase->failed_at && cause->recurred_at == 0;
+}
+
 /* Many runners may get here at once, so the row is written only when it has news. */
 static void
 note_cause(const Case *kase)
 {
+    static ItemPointerData last_place; /* failures come in runs with one cause */
     Datum signature = CStringGetTextDatum(kase->signature);
     Cause cause;
 
+    if (ItemPointerIsValid(&last_place) && table_peek_at(&cause_table, &last_place, &cause) &&
+        strcmp(cause.signature, kase->signature) == 0 && !awaits_recurrence(&cause, kase))
+        return;
     if (table_get(&cause_table, &signature, ACCESS_DIRTY, &cause) == FOUND_NOTHING)
     {
         cause = (Cause){.signature = kase->signature,
@@ -76,15 +86,17 @@ note_cause(const Case *kase)
                         .error = signature_pattern(kase->error != NULL ? kase->error : "")};
         table_insert_new(&cause_table, &cause);
     }
-    else if (cause.fixed_at != 0 && cause.fixed_at <= kase->failed_at && cause.recurred_at == 0 &&
-             !TransactionIdIsValid(cause.row.writer))
+    else if (awaits_recurrence(&cause, kase) && !TransactionIdIsValid(cause.row.writer))
     {
         cause.recurred_at = kase->failed_at;
         cause.recurrences++;
         table_try_update(&cause_table, &cause);
     }
     else
+    {
+        last_place = cause.row.tid;
         return;
+    }
     wakeup_chore(CHORE_ALERTS, 0);
 }
 

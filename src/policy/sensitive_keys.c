@@ -263,6 +263,9 @@ mark_key_values(Marks *marks, int open)
 void
 sensitive_mark_pairs(Marks *marks)
 {
+    if (memchr(marks->text, '=', marks->length) == NULL &&
+        memchr(marks->text, ':', marks->length) == NULL)
+        return;
     for (int start = 0; start < marks->length;)
     {
         int end = start;

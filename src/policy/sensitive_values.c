@@ -271,6 +271,22 @@ mark_cards_in_word(Marks *marks, int start, int end)
     }
 }
 
+/* Two letters rule out nearly every word. */
+static bool
+may_start_token(const Marks *marks, int start)
+{
+    static uint32 kinds_with[2][256];
+    static bool ready;
+
+    StaticAssertStmt(lengthof(token_kinds) <= 32, "each kind needs a bit");
+    for (size_t i = 0; !ready && i < lengthof(token_kinds); i++)
+        for (int at = 0; at < 2; at++)
+            kinds_with[at][(uint8) token_kinds[i].prefix[at]] |= 1U << i;
+    ready = true;
+    return (kinds_with[0][(uint8) marks->text[start]] &
+            kinds_with[1][(uint8) marks_at(marks, start + 1)]) != 0;
+}
+
 /* The end of the token that starts here, or start. */
 static int
 mark_prefixed_token(Marks *marks, int start)
@@ -279,7 +295,7 @@ mark_prefixed_token(Marks *marks, int start)
     {
         const char *prefix = token_kinds[i].prefix;
 
-        if (prefix[0] != marks->text[start] || !marks_has(marks, start, prefix))
+        if (!marks_has(marks, start, prefix))
             continue;
 
         int rest = start + (int) strlen(prefix);
@@ -330,7 +346,7 @@ mark_by_word(Marks *marks)
         if (end == start)
         {
             end = skip(marks, start, ascii_is_alnum);
-            if (start >= token_end)
+            if (start >= token_end && may_start_token(marks, start))
                 token_end = mark_prefixed_token(marks, start);
             mark_after_scheme(marks, start, end);
             mark_cards_in_word(marks, start, end);
