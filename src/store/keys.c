@@ -108,8 +108,7 @@ keys_claim(Key *key, Key *holder)
 {
     static int new_in_a_row;
 
-    /* Inserting finds a duplicate too, but leaves a dead row, so it goes first if those are rare.
-     */
+    /* An insert finds a duplicate too, at the cost of a dead row. */
     for (bool look = new_in_a_row < RARE_DUPLICATES || XactReadOnly;; look = true)
     {
         if (look && keys_get(&key->hash, ACCESS_DIRTY, holder) == FOUND_ROW)
