@@ -143,7 +143,7 @@ add_step(const Queue *queue, const char *name, const Step *after)
     check_new_step(queue, name);
 
     /* No live step's name can end in a space. */
-    query("UPDATE dlq.step SET name = format('%s (dropped %s) ', name, step_id) "
+    query("UPDATE dlq.step SET name = format('%s" DROPPED_MARK "%s) ', name, step_id) "
           "WHERE queue_id = $1 AND name = $2",
           "is", queue->id, name);
 

@@ -7,6 +7,9 @@
 
 #include "base/errors.h"
 
+/* Follows the name of a dropped step, once a new step has taken that name. */
+#define DROPPED_MARK " (dropped "
+
 /* What a job may ask of a step. The values are stored, as part of a track. */
 typedef enum Action
 {

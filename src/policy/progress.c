@@ -17,6 +17,25 @@ progress_step_named(const Queue *queue, const char *name)
     return NULL;
 }
 
+/* The earliest place that a step of this name has or had, or -1. */
+static int
+first_place(const Queue *queue, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (int i = 0; i < queue->step_count; i++)
+    {
+        const char *other = queue->steps[i].name;
+
+        if (strncmp(other, name, length) == 0 &&
+            (other[length] == '\0' ||
+             (queue->steps[i].dropped &&
+              strncmp(other + length, DROPPED_MARK, strlen(DROPPED_MARK)) == 0)))
+            return i;
+    }
+    return -1;
+}
+
 /*
  * The furthest step that the job has reached: the one that it is at or, if a replay has gone back
  * from there, the one that it reached last. The place of an earlier effect says nothing, as its
@@ -35,10 +54,10 @@ frontier(Job *job, const Queue *queue)
 
     for (int i = list_length(effects) - 1; own != NULL && list_nth(effects, i) != own; i--)
     {
-        const Step *step = progress_step_named(queue, ((Effect *) list_nth(effects, i))->step);
+        int place = first_place(queue, ((Effect *) list_nth(effects, i))->step);
 
-        if (step != NULL)
-            return Max(at, step->index);
+        if (place >= 0)
+            return Max(at, place);
     }
     return at;
 }

@@ -84,3 +84,19 @@ SELECT dlq_run('gifts') > 0 AS ran;
 SELECT dlq_cancel(:'gift', 'not wanted');
 SELECT to_investigate FROM dlq_replay(queue => 'gifts', reason => 'all of them');
 SELECT * FROM items;
+
+-- A replay has gone back, and the step that the job reached last moves to the end. None is skipped.
+CALL define_shop('moved');
+INSERT INTO refused VALUES ('charge');
+CALL fail_orders('moved', 40, 40, 'A');
+SELECT will_run FROM dlq_replay(job(40), 'wrong shelf', action => 'compensate', steps => '{reserve}');
+CALL go();
+DELETE FROM refused;
+SELECT will_run FROM dlq_replay(job(40), 'other shelf');
+INSERT INTO refused VALUES ('reserve');
+SELECT dlq_run('moved') >= 0 AS ran;
+DELETE FROM refused;
+SELECT dlq_drop_step('moved', 'charge'), dlq_define_step('moved', 'charge', handler => 'step') \gset
+SELECT will_run FROM dlq_replay(job(40), 'restocked');
+SELECT dlq_run('moved') > 0 AS ran;
+SELECT story(40), verdict FROM dlq.cases WHERE job_id = job(40);
