@@ -4,6 +4,7 @@ CREATE TABLE dlq.schedule (
     name text PRIMARY KEY,
     queue_id integer NOT NULL,
     next_run_at timestamptz NOT NULL, -- infinity once it has stopped
+    next_job_id uuid NOT NULL,        -- chosen ahead, so that a copy gives the run the same effect keys
     last_run_at timestamptz,
     last_job_id uuid,
     cron text NOT NULL,

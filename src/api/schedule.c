@@ -9,6 +9,7 @@
 #include "api/define.h"
 #include "api/rights.h"
 #include "base/json.h"
+#include "base/uuid.h"
 #include "engine/enqueue.h"
 #include "policy/ascii.h"
 #include "policy/cron.h"
@@ -108,23 +109,27 @@ dlq_schedule(PG_FUNCTION_ARGS)
     const char *zone_name = pg_get_timezone_name(zone);
     enqueue_check_size("payload", payload, MAX_PAYLOAD_BYTES);
     TimestampTz next = cron_next(cron_parse(cron), zone, GetCurrentTimestamp());
+    pg_uuid_t job_id = uuid_at(next);
 
     /* Whoever made the row first, the check of powers sees it before it is changed. */
     do
     {
-        query("INSERT INTO dlq.schedule (name, queue_id, next_run_at, cron, timezone, payload) "
-              "VALUES ($1, $2, $3, $4, $5, '{}') ON CONFLICT DO NOTHING",
-              "siTss", name, queue->id, next, cron, zone_name);
+        query("INSERT INTO dlq.schedule "
+              "  (name, queue_id, next_run_at, cron, timezone, next_job_id, payload) "
+              "VALUES ($1, $2, $3, $4, $5, $6, '{}') ON CONFLICT DO NOTHING",
+              "siTssu", name, queue->id, next, cron, zone_name, &job_id);
         name = known_spelling(name);
     } while (lock_schedule(name) == NULL);
 
     /* Saying the same again, as a migration does, must not lose a run that is due. */
     Rows saved = query("UPDATE dlq.schedule SET queue_id = $2, cron = $4, timezone = $5, "
-                       "  payload = $6, next_run_at = CASE"
-                       "    WHEN (cron, timezone) = ($4, $5) AND isfinite(next_run_at)"
-                       "    THEN next_run_at ELSE $3 END "
+                       "  payload = $6, (next_run_at, next_job_id) = ("
+                       "    SELECT CASE WHEN same THEN next_run_at ELSE $3 END,"
+                       "           CASE WHEN same THEN next_job_id ELSE $7 END"
+                       "    FROM (SELECT (cron, timezone) = ($4, $5) AND isfinite(next_run_at))"
+                       "      t (same)) "
                        "WHERE name = $1 RETURNING next_run_at",
-                       "siTssj", name, queue->id, next, cron, zone_name, payload);
+                       "siTssju", name, queue->id, next, cron, zone_name, payload, &job_id);
     audit("schedule", queue, name, cron, zone_name);
     next = rows_int64(&saved, 0, 0);
     wakeup_chore(CHORE_SCHEDULES, next);

@@ -27,7 +27,7 @@ uuid_random_bits(void)
 pg_uuid_t
 uuid_at(TimestampTz moment)
 {
-    uint64 micros = moment + (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY;
+    uint64 micros = (uint64) moment + (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY;
     uint64 fraction = micros % 1000 * 4096 / 1000; /* RFC 9562, section 6.2, method 3 */
     uint64 halves[2] = {
         pg_hton64(micros / 1000 << 16 | 0x7000 | fraction),

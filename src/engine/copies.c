@@ -93,7 +93,7 @@ await_writer(Arrival *arrival, const Job *listed)
 }
 
 static bool
-doubt_live_job(Job *job, const Queue *queue, TimestampTz now)
+doubt_live_job(Job *job, const Queue *queue, TimestampTz since, TimestampTz now)
 {
     bool doubted = false;
     ListCell *cell;
@@ -101,6 +101,7 @@ doubt_live_job(Job *job, const Queue *queue, TimestampTz now)
 
     if (!doubt_gap(job, now, &gap))
         return false;
+    gap.from = Min(gap.from, since);
     if (job->mode == MODE_RUN)
         return doubt_missing_steps(job, queue, gap);
     foreach (cell, job_effects(job))
@@ -130,6 +131,42 @@ ring_if_first(const Job *job)
         lanes_ring(&lane);
 }
 
+/* since is when the other server may have made the job, if that was before this one did. */
+static void
+doubt_job(Arrival *arrival, const pg_uuid_t *job_id, TimestampTz since)
+{
+    Job job;
+
+    if (outbox_get(job_id, ACCESS_LOCK, &job) != FOUND_ROW)
+        return;
+
+    const Step *step = config_step(track_step(job.track));
+    if (step == NULL || !doubt_live_job(&job, step->queue, since, arrival->now))
+        return;
+    arrival->doubted[job.queue_id]++;
+    if (!is_held_up(&job, step, arrival->now) || settle_start(&job, step, arrival->now))
+        outbox_save(&job);
+}
+
+static void
+doubt_schedules(Arrival *arrival)
+{
+    ListCell *cell;
+
+    for (int id = -1; (id = bms_next_member(arrival->queues, id)) >= 0;)
+    {
+        List *runs = schedule_run_due(id);
+
+        arrival->now = GetCurrentTimestamp();
+        foreach (cell, runs)
+        {
+            const ScheduleRun *run = lfirst(cell);
+
+            doubt_job(arrival, &run->job_id, run->slot);
+        }
+    }
+}
+
 static void
 receive_job(Arrival *arrival, const Job *listed)
 {
@@ -138,15 +175,8 @@ receive_job(Arrival *arrival, const Job *listed)
     if (track_holder(listed->track) == HOLDER_LANE &&
         outbox_get(&listed->job_id, ACCESS_READ, &job) == FOUND_ROW)
         ring_if_first(&job);
-    if (arrival->lossless || outbox_get(&listed->job_id, ACCESS_LOCK, &job) != FOUND_ROW)
-        return;
-
-    const Step *step = config_step(track_step(job.track));
-    if (step == NULL || !doubt_live_job(&job, step->queue, arrival->now))
-        return;
-    arrival->doubted[job.queue_id]++;
-    if (!is_held_up(&job, step, arrival->now) || settle_start(&job, step, arrival->now))
-        outbox_save(&job);
+    if (!arrival->lossless)
+        doubt_job(arrival, &listed->job_id, DT_NOEND);
 }
 
 /* Saving gives the case a new revision, so its replay leaves it out. */
@@ -264,13 +294,13 @@ bring_home(List *queues, bool lossless, const char *action)
         AllocSetContextCreate(CurrentMemoryContext, "dlq job", ALLOCSET_DEFAULT_SIZES);
     if (!lossless && max_prepared_xacts > 0)
         visit_jobs(&arrival, ACCESS_DIRTY, await_writer);
-    for (int id = -1; !lossless && (id = bms_next_member(arrival.queues, id)) >= 0;)
-        schedule_run_due(id);
-
     arrival.now = GetCurrentTimestamp();
     visit_jobs(&arrival, ACCESS_SNAPSHOT, receive_job);
     if (!lossless)
+    {
         doubt_replays(&arrival);
+        doubt_schedules(&arrival);
+    }
     MemoryContextDelete(arrival.scratch);
     report(&arrival, action);
 }

@@ -64,7 +64,7 @@ new_job(const Queue *queue, const Message *message, TimestampTz now)
     while (step->dropped && step->index + 1 < queue->step_count)
         step++;
     return (Job){
-        .job_id = uuid_at(tick),
+        .job_id = message->job_id != NULL ? *message->job_id : uuid_at(tick),
         .enqueued_at = tick,
         .due_at = Max(message->run_at, now),
         .queue_id = queue->id,

@@ -14,6 +14,7 @@ typedef struct Message
     text *ordering_key;
     bool has_version;
     int64 version;
+    const pg_uuid_t *job_id; /* if it was chosen ahead */
     Job *replaces; /* a case's job with the same ordering key, whose place the new one takes */
 } Message;
 

@@ -50,36 +50,44 @@ next_run(const Queue *queue, const char *name, const char *cron, const char *tim
 
 /* For a locked schedule. Returns the payload's size, or 0 if its queue is being changed. */
 static Size
-run_schedule(const char *name, TimestampTz now)
+run_schedule(const char *name, TimestampTz now, ScheduleRun *run)
 {
-    Rows row = query("SELECT queue_id, cron, timezone, next_run_at, payload "
+    Rows row = query("SELECT queue_id, cron, timezone, next_run_at, payload, next_job_id "
                      "FROM dlq.schedule WHERE name = $1",
                      "s", name);
     const Queue *queue = config_queue_by_id(rows_int32(&row, 0, 0));
     if (queue == NULL || !config_try_pin(queue))
         return 0;
 
+    *run = (ScheduleRun){.job_id = rows_uuid(&row, 0, 5), .slot = rows_int64(&row, 0, 3)};
+
     Message message = {.payload = rows_json(&row, 0, 4),
-                       .headers = run_headers(name, rows_int64(&row, 0, 3))};
-    pg_uuid_t job_id = enqueue_one(queue, &message);
+                       .headers = run_headers(name, run->slot),
+                       .job_id = &run->job_id};
+    enqueue_one(queue, &message);
 
     TimestampTz next = next_run(queue, name, rows_string(&row, 0, 1), rows_string(&row, 0, 2), now);
-    query("UPDATE dlq.schedule SET next_run_at = $2, last_run_at = $3, last_job_id = $4 "
-          "WHERE name = $1",
-          "sTTu", name, next, now, &job_id);
+    pg_uuid_t next_id = uuid_at(next);
+    query("UPDATE dlq.schedule SET next_run_at = $2, last_run_at = $3, last_job_id = next_job_id, "
+          "next_job_id = $4 WHERE name = $1",
+          "sTTu", name, next, now, &next_id);
     return VARSIZE(message.payload);
 }
 
-void
+List *
 schedule_run_due(int32 queue_id)
 {
     TimestampTz now = GetCurrentTimestamp();
     Rows due = query("SELECT name FROM dlq.schedule WHERE next_run_at <= $2 AND queue_id = $1"
                      " FOR UPDATE",
                      "iT", queue_id, now);
+    ScheduleRun *runs = palloc(due.count * sizeof(ScheduleRun));
+    List *made = NIL;
 
     for (uint64 i = 0; i < due.count; i++)
-        run_schedule(rows_string(&due, i, 0), now);
+        if (run_schedule(rows_string(&due, i, 0), now, &runs[i]) > 0)
+            made = lappend(made, &runs[i]);
+    return made;
 }
 
 TimestampTz
@@ -91,7 +99,7 @@ schedule_chore(TimestampTz now)
                      "xTi", INT4ARRAYOID, queues, now, RUNS_PER_SLICE);
     Size bytes = 0;
     for (uint64 i = 0; i < due.count && bytes < SLICE_PAYLOAD_BYTES; i++)
-        bytes += run_schedule(rows_string(&due, i, 0), now);
+        bytes += run_schedule(rows_string(&due, i, 0), now, &(ScheduleRun){0});
     if ((due.count == RUNS_PER_SLICE && bytes > 0) || bytes >= SLICE_PAYLOAD_BYTES)
         return now;
 

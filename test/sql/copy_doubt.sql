@@ -56,6 +56,21 @@ SELECT paused, pause_reason FROM dlq.queues WHERE queue = 'digest';
 SELECT dlq_resume('digest') \g /dev/null
 SELECT * FROM story('digest');
 
+-- That run has the original's id, so a probe or the destination knows its effect key. An
+-- idempotent step counts as due since the run's slot.
+SELECT dlq_define_queue('slots'), dlq_define_step('slots', 'main', idempotent => true),
+       dlq_schedule('recent', '@yearly', 'slots'), dlq_schedule('old', '@yearly', 'slots') \g /dev/null
+UPDATE dlq.schedule SET next_run_at = now() - CASE name WHEN 'old' THEN '2 days' ELSE interval '1h' END
+WHERE name IN ('recent', 'old');
+BEGIN;
+SELECT become_copy('slots'), dlq_resume('slots') \g /dev/null
+SELECT last_job_id AS elsewhere FROM dlq.schedules WHERE name = 'recent' \gset
+ROLLBACK;
+SELECT dlq_schedule('recent', '@yearly', 'slots'), become_copy('slots'), dlq_resume('slots') \g /dev/null
+SELECT name, j.state, job_id = :'elsewhere' AS same_id
+FROM dlq.schedules JOIN dlq.jobs j ON job_id = last_job_id WHERE j.queue = 'slots' ORDER BY name;
+SELECT count(dlq_resolve(job_id, 'seen')) FROM dlq.dead_letters WHERE queue = 'slots';
+
 -- So it may have sent what an approved replay has still to run or to undo, once that is due.
 SELECT dlq_define_queue('cases'),
        dlq_define_step('cases', '1_charge', compensate_url => 'https://pay.example.com/refunds'),
