@@ -37,6 +37,7 @@ sub new ($class, $name = 'main', %option)
         listen_addresses = ''
         port = $PORT
         fsync = off
+        wal_keep_size = 256MB  # each base backup would recycle WAL that a standby has yet to read
         timezone = 'UTC'
         log_line_prefix = '%m [%p] %b: '
         CONF
