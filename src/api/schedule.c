@@ -122,14 +122,12 @@ dlq_schedule(PG_FUNCTION_ARGS)
     } while (lock_schedule(name) == NULL);
 
     /* Saying the same again, as a migration does, must not lose a run that is due. */
-    Rows saved = query("UPDATE dlq.schedule SET queue_id = $2, cron = $4, timezone = $5, "
-                       "  payload = $6, (next_run_at, next_job_id) = ("
-                       "    SELECT CASE WHEN same THEN next_run_at ELSE $3 END,"
-                       "           CASE WHEN same THEN next_job_id ELSE $7 END"
-                       "    FROM (SELECT (cron, timezone) = ($4, $5) AND isfinite(next_run_at))"
-                       "      t (same)) "
+    query("UPDATE dlq.schedule SET cron = $2, timezone = $3, next_run_at = $4, next_job_id = $5 "
+          "WHERE name = $1 AND NOT ((cron, timezone) = ($2, $3) AND isfinite(next_run_at))",
+          "sssTu", name, cron, zone_name, next, &job_id);
+    Rows saved = query("UPDATE dlq.schedule SET queue_id = $2, payload = $3 "
                        "WHERE name = $1 RETURNING next_run_at",
-                       "siTssju", name, queue->id, next, cron, zone_name, payload, &job_id);
+                       "sij", name, queue->id, payload);
     audit("schedule", queue, name, cron, zone_name);
     next = rows_int64(&saved, 0, 0);
     wakeup_chore(CHORE_SCHEDULES, next);

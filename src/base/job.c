@@ -212,3 +212,9 @@ job_count_effects(Job *job, EffectState state)
         count += ((Effect *) lfirst(cell))->state == state;
     return count;
 }
+
+bool
+job_may_have_acted(Job *job)
+{
+    return job_count_effects(job, EFFECT_DONE) > 0 || job_count_effects(job, EFFECT_UNKNOWN) > 0;
+}

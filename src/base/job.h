@@ -138,6 +138,7 @@ extern List *job_effects(Job *job);
 extern Effect *job_effect(Job *job, const char *step);     /* NULL if not reached */
 extern Effect *job_add_effect(Job *job, const char *step); /* the one there, or a new absent one */
 extern int job_count_effects(Job *job, EffectState state);
+extern bool job_may_have_acted(Job *job); /* some effect is done or unknown */
 extern void job_pack(Job *job);
 
 extern const char *effect_state_name(EffectState state);

@@ -167,12 +167,7 @@ correct_check_reissue(Case *kase, const Queue *queue, Jsonb *payload, const text
 static Jsonb *
 headers_caused_by(const Job *job)
 {
-    JsonBuilder link = {0};
-
-    json_open_object(&link, NULL);
-    json_put_text(&link, "causation_id", uuid_print(&job->job_id));
-    json_close_object(&link);
-    return patch_apply(job->headers, json_finish(&link));
+    return patch_apply(job->headers, json_pair("causation_id", uuid_print(&job->job_id)));
 }
 
 pg_uuid_t

@@ -75,8 +75,7 @@ erase_alert(const pg_uuid_t *job_id)
     if (place == PLACE_QUARANTINE && kase.state == CASE_REPLAYING)
         refuse(ERRCODE_OBJECT_IN_USE, "Try again when that replay has ended.",
                "job %s, an alert that quotes the error, is being replayed", uuid_print(job_id));
-    if (place == PLACE_OUTBOX && job_count_effects(&kase.job, EFFECT_DONE) == 0 &&
-        job_count_effects(&kase.job, EFFECT_UNKNOWN) == 0)
+    if (place == PLACE_OUTBOX && !job_may_have_acted(&kase.job))
         enqueue_one(queue, &(Message){.payload = alert_without_error(job_payload(&kase.job))});
     erase_job(place, &kase, queue, ALERT_REASON);
     audit_write("erase", queue, job_id, 0, ALERT_REASON, NULL);

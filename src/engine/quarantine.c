@@ -167,8 +167,7 @@ quarantine_enter(Job *job, const Step *step, const Attempt *failure)
     Case kase;
 
     /* An intent that will never run, and has done nothing, must not hold up its successors. */
-    if (is_stale_code(failure) && job_count_effects(job, EFFECT_DONE) == 0 &&
-        job_count_effects(job, EFFECT_UNKNOWN) == 0)
+    if (is_stale_code(failure) && !job_may_have_acted(job))
         order_leave(job, step->queue);
 
     bool returning = job->replay_id != 0 && rejoin_case(job, &kase);

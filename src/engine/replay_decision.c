@@ -3,6 +3,7 @@
 
 #include "utils/builtins.h"
 
+#include "base/string_list.h"
 #include "engine/quarantine.h"
 #include "engine/replay_decision.h"
 #include "policy/progress.h"
@@ -17,14 +18,8 @@ investigate(const char *why)
 bool
 replay_would_undo(const Effect *effect, List *steps)
 {
-    ListCell *cell;
-
-    if (effect->state != EFFECT_DONE)
-        return false;
-    foreach (cell, steps)
-        if (strcmp(lfirst(cell), effect->step) == 0)
-            return true;
-    return steps == NIL;
+    return effect->state == EFFECT_DONE &&
+           (steps == NIL || string_list_has(steps, effect->step, strcmp));
 }
 
 bool

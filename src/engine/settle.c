@@ -175,7 +175,7 @@ settle_cancel(Job *job, const Step *step, const char *reason)
 
     if (holder == HOLDER_LEASE || holder == HOLDER_CALL || job->replay_id != 0)
         return false;
-    if (job_count_effects(job, EFFECT_DONE) > 0 || job_count_effects(job, EFFECT_UNKNOWN) > 0)
+    if (job_may_have_acted(job))
     {
         Failure failure = {.error_class = CLASS_PRECONDITION,
                            .code = CODE_CANCELLED,
